@@ -6,6 +6,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use crate::launch::Region;
+use crate::time::Written;
 use crate::{Device, Element, Error, element};
 
 /// Elements on a device. Dropping it frees them once the work that is queued has finished.
@@ -44,7 +45,7 @@ pub(crate) struct Allocation {
     device: Device,
     address: u64,
     /// Later allocations have greater numbers.
-    serial: u64,
+    pub serial: u64,
 }
 
 static LATEST_SERIAL: AtomicU64 = AtomicU64::new(0);
@@ -194,12 +195,19 @@ macro_rules! writable {
                 BufferViewMut { memory: self.memory(), ..BufferViewMut::new(&self.device, address, len) }
             }
 
+            pub(crate) fn written(&self) -> Written {
+                Written { address: self.address, bytes: self.len * size_of::<T>(), memory: self.memory().cloned() }
+            }
+
             /// Overwrites the elements with as many from the host, after the work that is queued.
             pub fn copy_from_slice(&mut self, values: &[T]) -> Result<(), Error> {
                 same_length(values.len(), self.len)?;
                 match element::as_bytes(values) {
                     [] => Ok(()),
-                    bytes => self.device.uncaptured("copy from the host", |backend| backend.write(self.address, bytes)),
+                    bytes => self.device.uncaptured("copy from the host", |backend| {
+                        self.device.launcher()?.note_write(&self.device, self.written())?;
+                        backend.write(self.address, bytes)
+                    }),
                 }
             }
 
@@ -214,6 +222,7 @@ macro_rules! writable {
                         if let Some(capture) = &mut launcher.capture {
                             capture.record(self.memory().into_iter().chain(source.memory))?;
                         }
+                        launcher.note_write(&self.device, self.written())?;
                         self.device.backend()?.copy(self.address, source.address, bytes)
                     }
                 }

@@ -140,6 +140,7 @@ impl Device {
                     sm_count: 1,
                     max_shared_bytes: 0,
                     l2_bytes: 0,
+                    model: None,
                 };
                 Device(Arc::new(Inner {
                     kind: Kind::Cuda(cuda),
@@ -158,8 +159,15 @@ impl Device {
 
     /// A new simulated GPU that runs every launch with these options.
     pub fn sim_with_options(target: Target, options: tirx_sim::Options) -> Device {
-        let (sim, properties) = Sim::new(target, options);
+        let (sim, properties) = Sim::new(target, options, tirx_timing::Gpu::for_target(target));
         Self::new(Kind::Sim(sim), properties)
+    }
+
+    /// A new simulated GPU whose times are estimated for `gpu`. It reports that GPU's number of SMs,
+    /// so that a persistent kernel gets the grid that it would there.
+    pub fn sim_of(gpu: &'static tirx_timing::Gpu, options: tirx_sim::Options) -> Device {
+        let (sim, properties) = Sim::new(gpu.target, options, Some(gpu));
+        Self::new(Kind::Sim(sim), Properties { sm_count: gpu.sms as u32, ..properties })
     }
 
     fn new(kind: Kind, properties: Properties) -> Device {
@@ -182,9 +190,16 @@ impl Device {
         self.target().includes(target)
     }
 
-    /// The number of streaming multiprocessors (SMs). The simulator has 8.
+    /// The number of streaming multiprocessors (SMs). The simulator has 8, except during
+    /// [`time`](Self::time) and if it comes from [`sim_of`](Self::sim_of).
     pub fn multiprocessor_count(&self) -> usize {
-        self.0.properties.sm_count as usize
+        let modelled = self.model().filter(|_| self.simulator().is_some_and(Sim::is_estimating));
+        modelled.map_or(self.0.properties.sm_count as usize, |gpu| gpu.sms as usize)
+    }
+
+    /// The timing model of the GPU that it is or simulates, if there is one.
+    pub fn model(&self) -> Option<&'static tirx_timing::Gpu> {
+        self.0.properties.model
     }
 
     /// The most shared memory that a block can have.
@@ -204,18 +219,12 @@ impl Device {
 
     /// The stream that its work goes to, for events, graphs and libraries; `None` on the simulator.
     pub fn cuda_stream(&self) -> Option<&Arc<CudaStream>> {
-        match &self.0.kind {
-            Kind::Cuda(cuda) => Some(&cuda.stream),
-            Kind::Sim(_) => None,
-        }
+        self.gpu().map(|cuda| &cuda.stream)
     }
 
     /// What the simulator counted in the last launch, if that succeeded; `None` on a GPU.
     pub fn last_sim_stats(&self) -> Option<tirx_sim::Stats> {
-        match &self.0.kind {
-            Kind::Cuda(_) => None,
-            Kind::Sim(sim) => sim.last_stats(),
-        }
+        self.simulator()?.last_stats()
     }
 
     /// Calls `launches`, and counts for each source line what the kernels that it launches on this
@@ -224,19 +233,13 @@ impl Device {
         &self,
         launches: impl FnOnce() -> Result<(), Error>,
     ) -> Result<tirx_sim::Profile, Error> {
-        match &self.0.kind {
-            Kind::Cuda(_) => Err(Error::ProfileOnGpu),
-            Kind::Sim(sim) => sim.profile(launches),
-        }
+        self.simulator().ok_or(Error::ProfileOnGpu)?.profile(launches)
     }
 
     /// What the simulator's last launch printed, which also went to standard output; `None` on a
     /// GPU.
     pub fn last_sim_output(&self) -> Option<String> {
-        match &self.0.kind {
-            Kind::Cuda(_) => None,
-            Kind::Sim(sim) => Some(sim.last_output()),
-        }
+        self.simulator().map(Sim::last_output)
     }
 
     /// Waits for all queued work, and reports a check that failed in a launch by this thread.
@@ -270,9 +273,18 @@ impl Device {
     /// # Safety
     /// The elements must be memory of this device, and stay allocated until all work that is given
     /// the view has run. Work on other streams that uses them must be ordered with this device's.
-    /// Such work includes each launch of a [`Graph`](crate::Graph) that recorded the view.
+    /// Such work includes each launch of a [`Graph`](crate::Graph) that recorded the view, and all of
+    /// a call of [`time`](Self::time) during which the view is written.
     pub unsafe fn borrow_raw<T: Element>(&self, ptr: u64, len: usize) -> BufferViewMut<'_, T> {
         BufferViewMut::new(self, ptr, len)
+    }
+
+    pub(crate) fn gpu(&self) -> Option<&Cuda> {
+        if let Kind::Cuda(cuda) = &self.0.kind { Some(cuda) } else { None }
+    }
+
+    pub(crate) fn simulator(&self) -> Option<&Sim> {
+        if let Kind::Sim(sim) = &self.0.kind { Some(sim) } else { None }
     }
 
     pub(crate) fn backend(&self) -> Result<&dyn Backend, Error> {

@@ -54,6 +54,9 @@ pub enum Error {
     /// The call cannot be made during [`Device::capture`](crate::Device::capture).
     #[error("cannot {action} while the device captures a graph; do it before or after `capture`")]
     InCapture { action: &'static str },
+    /// The call cannot be made during [`Device::time`](crate::Device::time).
+    #[error("cannot {action} while this thread times launches; do it before or after `time`")]
+    InTiming { action: &'static str },
     /// A tuning file is not as tirx writes them.
     #[error("the tuning file {} is damaged: {reason}; delete it and tune again", path.display())]
     DamagedTuning { path: PathBuf, reason: String },
@@ -115,6 +118,11 @@ pub enum Refusal {
         "`{param}` is a cudarc slice, which a graph cannot keep alive; pass a `Buffer`, or a view from `borrow_raw`"
     )]
     BorrowedInGraph { param: String },
+    /// `Device::time` would restore one of cudarc's slices after its borrow has ended.
+    #[error(
+        "`{param}` is a cudarc slice, which `time` cannot put back as it was; pass a `Buffer`, or a view from `borrow_raw`"
+    )]
+    BorrowedInTiming { param: String },
     /// A borrowed address is not that of an element.
     #[error("`{param}` starts at {address:#x}, which is not aligned for `{dtype}`")]
     MisalignedPointer { param: String, address: u64, dtype: DType },
@@ -131,7 +139,7 @@ pub enum Refusal {
     #[error("its grid is {grid:?}, and the device takes grids up to {limit:?}")]
     GridLimit { grid: [i128; 3], limit: [u32; 3] },
     /// The grid cannot be split into clusters.
-    #[error("its grid {grid:?} is not a multiple of its cluster {cluster:?}; around the grid up")]
+    #[error("its grid {grid:?} is not a multiple of its cluster {cluster:?}; round the grid up")]
     GridCluster { grid: [u32; 3], cluster: [u32; 3] },
     /// An `assume` does not hold.
     #[error("`assume({condition})` at {location} is false")]

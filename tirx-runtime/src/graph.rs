@@ -6,6 +6,7 @@ use std::thread::{self, ThreadId};
 use crate::backend::Replay;
 use crate::buffer::Allocation;
 use crate::launch::{Table, Workspaces};
+use crate::time::Written;
 use crate::{Device, Error};
 
 /// Launches and copies that [`Device::capture`] recorded: a CUDA graph, or its like on the simulator.
@@ -16,6 +17,7 @@ pub struct Graph {
     replay: Box<dyn Replay>,
     device: Device,
     _buffers: Vec<Arc<Allocation>>,
+    written: Vec<Written>,
     fault_tables: Arc<[Table]>,
     /// The addresses of its workspaces and fault tables.
     own_memory: Vec<u64>,
@@ -27,6 +29,7 @@ impl Graph {
         // The lock also keeps two threads from using the driver's graph at once, which it forbids.
         let mut launcher = self.device.launcher()?;
         launcher.reject_in_capture("launch a graph")?;
+        launcher.snapshots.preserve(&self.device, self.written.iter().cloned())?;
         launcher.faults.log_replay(self.device.backend()?, &self.fault_tables)?;
         self.replay.launch()
     }
@@ -52,6 +55,7 @@ pub(crate) struct Capture {
     used: Vec<Arc<Allocation>>,
     /// The addresses of buffers that were dropped meanwhile. Freeing one now would be recorded.
     pub dropped: Vec<u64>,
+    pub written: Vec<Written>,
     pub workspaces: Workspaces,
     pub fault_tables: Vec<Table>,
 }
@@ -93,6 +97,7 @@ impl Device {
             thread: thread::current().id(),
             used: Vec::new(),
             dropped: Vec::new(),
+            written: Vec::new(),
             workspaces: Workspaces::default(),
             fault_tables: Vec::new(),
         });
@@ -107,7 +112,7 @@ impl Device {
     fn end_capture(&self) -> Result<Graph, Error> {
         let (backend, mut launcher) = (self.backend()?, self.launcher()?);
         let replay = backend.end_capture();
-        let Capture { mut used, dropped, workspaces, fault_tables, .. } =
+        let Capture { mut used, dropped, written, workspaces, fault_tables, .. } =
             launcher.capture.take().expect("`capture` has begun one");
         dropped.into_iter().for_each(|address| backend.free(address));
         let replay = replay.and_then(|replay| {
@@ -125,6 +130,7 @@ impl Device {
             replay: replay?,
             device: self.clone(),
             _buffers: used,
+            written,
             fault_tables: fault_tables.into(),
             own_memory,
         })

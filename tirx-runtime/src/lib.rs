@@ -21,6 +21,10 @@ compile_error!("tirx needs a 64-bit little-endian host, as CUDA does");
 #[doc = include_str!("../../docs/runtime.md")]
 struct Manual;
 
+#[cfg(doctest)]
+#[doc = include_str!("../../docs/timing.md")]
+struct TimingManual;
+
 mod arg;
 mod backend;
 mod buffer;
@@ -37,6 +41,7 @@ mod manifest;
 mod output;
 mod packed;
 pub mod raw;
+mod time;
 mod tuning;
 
 pub use arg::{Arg, SliceArg, SliceArgMut};
@@ -49,12 +54,13 @@ pub use graph::Graph;
 pub use kernel::Kernel;
 pub use manifest::build_files;
 pub use packed::Registry;
+pub use time::Timing;
 pub use tirx_abi::{DType, Generic, Target};
 #[doc(hidden)]
 pub use tirx_macros::__editor_view;
 pub use tirx_macros::{device, kernel, ptx};
 pub use tuning::{Trial, Tuning};
-pub use {cudarc, half, tirx_abi as abi, tirx_sim as sim};
+pub use {cudarc, half, tirx_abi as abi, tirx_sim as sim, tirx_timing as timing};
 
 #[doc(hidden)]
 #[path = "names.rs"]

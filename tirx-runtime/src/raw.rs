@@ -23,7 +23,7 @@
 //! ```
 
 use crate::backend::Entry;
-use crate::{DType, Device, Error};
+use crate::{Buffer, DType, Device, Element, Error};
 
 /// The threads and shared memory of a launch.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -92,4 +92,10 @@ impl Function {
         // SAFETY: the caller's promise is the same.
         unsafe { self.entry.launch(shape, &mut params.iter().copied()) }
     }
+}
+
+/// Says that the next [`Function::launch`] may write `buffer`, so that [`Device::time`] on a GPU puts
+/// it back after each run. At any other time it does nothing.
+pub fn will_write<T: Element>(buffer: &mut Buffer<T>) -> Result<(), Error> {
+    buffer.device().launcher()?.note_write(buffer.device(), buffer.written())
 }

@@ -56,6 +56,4 @@ fn a_profile_counts_the_work_of_a_matmul() {
     // With tiles of 128, each factor is read twice.
     assert_eq!((total.bytes_used, profile.distinct_bytes), (5 * matrix, 3 * matrix));
     assert_eq!(profile.lines.values().filter(|work| work.tensor_flops > 0).count(), 1);
-    let roofline = profile.roofline();
-    assert_eq!((roofline.limit, roofline.seconds), ("memory", (3 * matrix) as f64 / 2.039e12));
 }

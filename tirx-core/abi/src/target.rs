@@ -33,36 +33,21 @@ pub struct Limits {
     pub blocks_per_sm: u32,
 }
 
-/// The GPU that represents a target in estimates, with NVIDIA's published dense peak rates.
-#[derive(Clone, Copy, Debug, PartialEq)]
+/// The GPU that represents a target in the simulator and in estimates.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Chip {
     /// Its product name.
     pub name: &'static str,
     /// The number of SMs.
     pub sms: u64,
-    /// The bandwidth of its memory, in bytes per second.
-    pub bandwidth: f64,
-    /// Operations on `f32` per second, without the tensor cores.
-    pub f32_flops: f64,
-    /// Tensor-core operations per second, with 16-bit operands and an `f32` accumulator.
-    pub tensor_flops: f64,
 }
 
-const fn chip(
-    name: &'static str,
-    sms: u64,
-    [bandwidth, f32_flops, tensor_flops]: [f64; 3],
-) -> Chip {
-    Chip { name, sms, bandwidth, f32_flops, tensor_flops }
-}
-
-const A100: Chip = chip("A100 80GB SXM", 108, [2.039e12, 19.5e12, 312e12]);
-const L4: Chip = chip("L4", 58, [0.3e12, 30.3e12, 121e12]);
-const H100: Chip = chip("H100 SXM", 132, [3.35e12, 67e12, 989e12]);
-/// That of an HGX board.
-const B200: Chip = chip("B200", 148, [7.7e12, 75e12, 2250e12]);
-const RTX_5090: Chip = chip("RTX 5090", 170, [1.792e12, 104.8e12, 209.5e12]);
+const A100: Chip = Chip { name: "A100 80GB SXM", sms: 108 };
+const L4: Chip = Chip { name: "L4", sms: 58 };
+const H100: Chip = Chip { name: "H100 SXM", sms: 132 };
+const B200: Chip = Chip { name: "B200", sms: 148 };
+const RTX_5090: Chip = Chip { name: "RTX 5090", sms: 170 };
 
 /// The features of `base` and `more`, as a bit for each.
 const fn with(base: u64, more: &[Feature]) -> u64 {

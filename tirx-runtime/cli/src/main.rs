@@ -2,10 +2,13 @@
 
 mod build;
 mod check;
+mod compare;
 mod failure;
 mod forms;
+mod launch;
 mod layout;
 mod run;
+mod time;
 
 use std::io::{self, Write};
 use std::process::ExitCode;
@@ -23,6 +26,7 @@ enum Command {
     Forms(forms::Args),
     Layout(layout::Args),
     Run(run::Args),
+    Time(time::Args),
 }
 
 fn main() -> ExitCode {
@@ -32,6 +36,7 @@ fn main() -> ExitCode {
         Ok(Command::Forms(args)) => forms::main(&args),
         Ok(Command::Layout(args)) => layout::main(&args),
         Ok(Command::Run(args)) => run::main(&args),
+        Ok(Command::Time(args)) => time::main(&args),
         Err(usage) if usage.use_stderr() => usage.exit(),
         Err(help) => help.print().map_err(Failure::output),
     };

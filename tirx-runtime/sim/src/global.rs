@@ -5,8 +5,10 @@
 //! from becoming undefined behaviour on the host.
 
 use std::alloc::{self, Layout};
-use std::sync::atomic::{AtomicU8, AtomicU32, Ordering::Relaxed};
+use std::sync::atomic::{AtomicU8, AtomicU32, AtomicUsize, Ordering::Relaxed};
 use std::sync::{Mutex, MutexGuard, PoisonError};
+
+use rustc_hash::FxHashMap;
 
 use crate::Error;
 
@@ -26,7 +28,13 @@ pub(crate) struct Allocation {
     words: Box<[AtomicU32]>,
     /// What the running launch has done to it: one of the constants below.
     usage: AtomicU8,
+    /// How many checkpoints are open.
+    checkpoints: AtomicUsize,
+    /// The pages that have been written since each, by its number and theirs, as they were before.
+    saved_pages: Mutex<FxHashMap<(usize, usize), Vec<u32>>>,
 }
+
+const PAGE_WORDS: usize = 256;
 
 const UNUSED: u8 = 0;
 const ONLY_READ: u8 = 1;
@@ -84,6 +92,9 @@ impl Allocation {
     /// Stores `data`, and says whether that changed any byte.
     #[inline]
     pub fn write(&self, mut offset: usize, mut data: &[u8]) -> bool {
+        if self.checkpoints.load(Relaxed) > 0 && !self.is_scratch() {
+            self.save(offset..offset + data.len());
+        }
         let mut changed = false;
         while !data.is_empty() {
             let word = &self.words[offset / 4];
@@ -106,6 +117,25 @@ impl Allocation {
         }
         changed
     }
+
+    #[cold]
+    fn save(&self, offsets: std::ops::Range<usize>) {
+        let mut saved = self.saved_pages.lock().unwrap_or_else(PoisonError::into_inner);
+        for page in offsets.start / (4 * PAGE_WORDS)..offsets.end.div_ceil(4 * PAGE_WORDS) {
+            let words = self.words.iter().skip(page * PAGE_WORDS).take(PAGE_WORDS);
+            let contents = || words.map(|word| word.load(Relaxed)).collect();
+            saved.entry((self.checkpoints.load(Relaxed), page)).or_insert_with(contents);
+        }
+    }
+
+    fn roll_back(&self) {
+        let latest = self.checkpoints.fetch_sub(1, Relaxed);
+        let mut saved = self.saved_pages.lock().unwrap_or_else(PoisonError::into_inner);
+        for ((_, page), old) in saved.extract_if(|key, _| key.0 == latest) {
+            let words = self.words[page * PAGE_WORDS..].iter();
+            words.zip(old).for_each(|(word, old)| word.store(old, Relaxed));
+        }
+    }
 }
 
 /// Every live allocation, in order of address.
@@ -114,6 +144,7 @@ pub(crate) struct GlobalMemory {
     allocations: Vec<Allocation>,
     address_space_used: u64,
     atomics: Mutex<()>,
+    checkpoints: AtomicUsize,
 }
 
 impl GlobalMemory {
@@ -126,7 +157,14 @@ impl GlobalMemory {
         let words = zeroed_words(count.max(1)).ok_or_else(refusal)?;
         let base = GLOBAL_BASE + self.address_space_used + SKEW;
         self.address_space_used += bytes.next_multiple_of(GAP) + GAP;
-        self.allocations.push(Allocation { base, bytes, words, usage: AtomicU8::new(UNUSED) });
+        self.allocations.push(Allocation {
+            base,
+            bytes,
+            words,
+            usage: AtomicU8::new(UNUSED),
+            checkpoints: AtomicUsize::new(self.checkpoints.load(Relaxed)),
+            saved_pages: Mutex::default(),
+        });
         Ok(base)
     }
 
@@ -156,6 +194,19 @@ impl GlobalMemory {
     pub fn stop_watching(&self) {
         let checked = self.allocations.iter().filter(|allocation| !allocation.is_scratch());
         checked.for_each(|allocation| allocation.usage.store(UNUSED, Relaxed));
+    }
+
+    /// Starts saving what is overwritten outside scratch memory. Checkpoints nest.
+    pub fn checkpoint(&self) {
+        self.checkpoints.fetch_add(1, Relaxed);
+        self.allocations.iter().for_each(|it| _ = it.checkpoints.fetch_add(1, Relaxed));
+    }
+
+    /// Undoes the writes since the latest checkpoint, if there is one, and closes it.
+    pub fn roll_back(&self) {
+        if self.checkpoints.fetch_update(Relaxed, Relaxed, |open| open.checked_sub(1)).is_ok() {
+            self.allocations.iter().for_each(Allocation::roll_back);
+        }
     }
 
     /// Keeps other host threads out of read-modify-write operations.

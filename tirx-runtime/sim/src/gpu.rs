@@ -1,10 +1,13 @@
 //! The simulated GPU, as its host sees it.
 
+use std::ops::Range;
+
 use tirx_abi::{STRICT_PTX_MARK, Target};
 use tirx_ptx::{ErrorKind, OpcodeError};
 
 use crate::global::GlobalMemory;
 use crate::program::{Kernel, Preset};
+use crate::trace::{TraceError, Tracer};
 use crate::{Error, Names, Stats, decode, exec};
 
 /// The driver's workspace for a cooperative launch: its size, and the counter of `grid.sync()`.
@@ -168,12 +171,60 @@ impl Gpu {
         options: &Options,
         names: &Names,
     ) -> Result<Stats, Error> {
-        self.printed.clear();
+        let mut printed = String::new();
+        let outcome =
+            self.with_grid(module, launch, options, names, |grid| exec::run(grid, &mut printed));
+        self.printed = printed;
+        outcome
+    }
+
+    /// Calls `sample` with a tracer of a launch, which leaves all but scratch memory as it is.
+    ///
+    /// The kernel's path must not depend on the `stale` addresses. Of the options, only the step
+    /// limit counts.
+    pub fn trace<T>(
+        &mut self,
+        module: &Module,
+        launch: &Launch,
+        options: &Options,
+        names: &Names,
+        stale: &[Range<u64>],
+        sample: impl FnOnce(&mut Tracer) -> Result<T, TraceError>,
+    ) -> Result<T, TraceError> {
+        let options = Options { checks: false, profile: false, perturb: None, ..*options };
+        self.with_grid(module, launch, &options, names, |grid| {
+            sample(&mut Tracer::new(grid, stale))
+        })
+    }
+
+    /// Whether `address` is in an allocation that [`make_scratch`](Self::make_scratch) was given.
+    pub fn is_scratch(&self, address: u64) -> bool {
+        self.memory.find(address, 0).is_ok_and(|(allocation, _)| allocation.is_scratch())
+    }
+
+    /// Starts keeping a copy of each page of memory that is overwritten, other than scratch memory.
+    pub fn checkpoint(&mut self) {
+        self.memory.checkpoint();
+    }
+
+    /// Undoes all writes since the latest open [`checkpoint`](Self::checkpoint), and closes that.
+    pub fn roll_back(&mut self) {
+        self.memory.roll_back();
+    }
+
+    fn with_grid<T, E: From<Error>>(
+        &mut self,
+        module: &Module,
+        launch: &Launch,
+        options: &Options,
+        names: &Names,
+        run: impl FnOnce(&exec::Grid) -> Result<T, E>,
+    ) -> Result<T, E> {
         let Some((_, kernel)) = module.kernels.iter().find(|(name, _)| name == launch.entry) else {
             let names: Vec<_> = module.kernels.iter().map(|(name, _)| name).collect();
             let message =
                 format!("there is no kernel `{}`; the module has {names:?}", launch.entry);
-            return Err(Error::InvalidLaunch(message));
+            return Err(Error::InvalidLaunch(message).into());
         };
         let strict = if module.is_foreign { options.strict_foreign } else { options.strict };
         let options = Options { strict, ..*options };
@@ -182,8 +233,8 @@ impl Gpu {
             kernel.presets.iter().any(|it| matches!(it.1, Preset::GridWorkspace(_)));
         let workspace = is_cooperative.then(|| self.allocate(GRID_WORKSPACE_BYTES)).transpose()?;
         let outcome = exec::Grid::new(kernel, &self.memory, self.target, launch, options, names)
-            .map(|grid| grid.with_workspace(workspace))
-            .and_then(|grid| exec::run(&grid, &mut self.printed));
+            .map_err(E::from)
+            .and_then(|grid| run(&grid.with_workspace(workspace)));
         workspace.map_or(Ok(()), |address| self.free(address))?;
         outcome
     }

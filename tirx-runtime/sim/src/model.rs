@@ -1,4 +1,4 @@
-//! The GPU that the simulator has in mind for each target: its size and its peak rates.
+//! The GPU that the simulator has in mind for each target.
 
 use tirx_abi::{Chip, Target};
 

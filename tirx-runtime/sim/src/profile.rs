@@ -1,11 +1,10 @@
-//! Sums the counts of launches by source line, and bounds their time on the target's GPU.
+//! Sums the counts of launches by source line.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 
 use tirx_abi::Target;
 
-use crate::model;
 use crate::{Stats, Work};
 
 /// What some launches did. It displays as a table.
@@ -25,18 +24,6 @@ pub struct Profile {
     pub distinct_bytes: u64,
     /// The [`Stats::warnings`] of all launches.
     pub warnings: BTreeSet<String>,
-}
-
-/// The minimum time that some work can take on a GPU.
-#[derive(Clone, Copy, Debug, PartialEq)]
-#[non_exhaustive]
-pub struct Roofline {
-    /// The GPU, such as `H100 SXM`.
-    pub gpu: &'static str,
-    /// The time.
-    pub seconds: f64,
-    /// What sets it: `memory`, `tensor cores` or `arithmetic`.
-    pub limit: &'static str,
 }
 
 impl Profile {
@@ -77,19 +64,6 @@ impl Profile {
     pub fn arithmetic_intensity(&self) -> f64 {
         let total = self.total();
         (total.flops + total.tensor_flops) as f64 / self.distinct_bytes.max(1) as f64
-    }
-
-    /// The bound with a perfect cache and every unit at its peak.
-    pub fn roofline(&self) -> Roofline {
-        let (model, total) = (model::chip(self.target), self.total());
-        let times = [
-            (total.flops as f64 / model.f32_flops, "arithmetic"),
-            // Tensor cores are twice as fast on operands of half the width.
-            (total.tensor_bits as f64 / 16.0 / model.tensor_flops, "tensor cores"),
-        ];
-        let memory = (self.distinct_bytes as f64 / model.bandwidth, "memory");
-        let (seconds, limit) = times.into_iter().fold(memory, |a, b| if b.0 > a.0 { b } else { a });
-        Roofline { gpu: model.name, seconds, limit }
     }
 }
 
@@ -138,7 +112,7 @@ impl fmt::Display for Profile {
                 .try_for_each(|(count, width)| write!(f, "  {count:>width$}"))?;
             writeln!(f)?;
         }
-        let (Roofline { gpu, seconds, limit }, total) = (self.roofline(), self.total());
+        let total = self.total();
         writeln!(f, "\nshared memory: {} bytes a block", self.shared_bytes)?;
         writeln!(
             f,
@@ -146,12 +120,11 @@ impl fmt::Display for Profile {
             32 * total.sectors,
             self.distinct_bytes
         )?;
-        writeln!(
+        write!(
             f,
             "arithmetic intensity: {:.2} flops a distinct byte",
             self.arithmetic_intensity()
         )?;
-        write!(f, "roofline ({gpu}): at least {:.3} us, bound by {limit}", seconds * 1e6)?;
         self.warnings.iter().try_for_each(|warning| write!(f, "\nwarning: {warning}"))
     }
 }

@@ -53,8 +53,6 @@ pub struct Work {
     pub flops: u64,
     /// Additions and multiplications on the tensor cores.
     pub tensor_flops: u64,
-    /// Those, each weighted by the width of its operands.
-    pub(crate) tensor_bits: u64,
 }
 
 impl AddAssign for Work {
@@ -66,7 +64,6 @@ impl AddAssign for Work {
         self.bank_conflicts += other.bank_conflicts;
         self.flops += other.flops;
         self.tensor_flops += other.tensor_flops;
-        self.tensor_bits += other.tensor_bits;
     }
 }
 

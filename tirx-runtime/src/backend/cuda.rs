@@ -82,6 +82,7 @@ impl Cuda {
             return Err(Error::UnusableDriver { reason });
         };
         Ok(Properties {
+            model: tirx_timing::Gpu::ALL.iter().find(|gpu| gpu.driver_name == Some(&name)),
             name,
             target,
             sm_count: attribute(CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT)?,
@@ -127,6 +128,15 @@ impl Cuda {
         let context = self.stream.context();
         let earlier = context.check_err();
         context.record_err(earlier.and(context.bind_to_thread().and_then(|()| calls())));
+    }
+
+    /// The time between an event before what `work` queues and one after.
+    pub fn seconds(&self, work: &mut dyn FnMut() -> Result<(), Error>) -> Result<f64, Error> {
+        let timed = Some(sys::CUevent_flags::CU_EVENT_DEFAULT);
+        let start = self.stream.record_event(timed).during("cuEventRecord")?;
+        work()?;
+        let end = self.stream.record_event(timed).during("cuEventRecord")?;
+        Ok(f64::from(aside(|| start.elapsed_ms(&end)).during("cuEventElapsedTime")?) / 1e3)
     }
 
     fn compile(&self, ptx: &str, entry: &str) -> Result<sys::CUmodule, Error> {
@@ -306,14 +316,6 @@ impl Backend for Cuda {
         let allowed = unsafe { result::function::get_function_attribute(loaded.function, which) };
         loaded.allowed_shared_bytes = allowed.during("cuFuncGetAttribute")? as u32;
         Ok(Box::new(loaded))
-    }
-
-    fn time(&self, launch: &mut dyn FnMut() -> Result<(), Error>) -> Result<f64, Error> {
-        let timed = Some(sys::CUevent_flags::CU_EVENT_DEFAULT);
-        let start = self.stream.record_event(timed).during("cuEventRecord")?;
-        launch()?;
-        let end = self.stream.record_event(timed).during("cuEventRecord")?;
-        Ok(f64::from(aside(|| start.elapsed_ms(&end)).during("cuEventElapsedTime")?) / 1e3)
     }
 
     fn begin_capture(&self) -> Result<(), Error> {

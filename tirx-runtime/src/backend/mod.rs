@@ -23,6 +23,8 @@ pub(crate) struct Properties {
     pub sm_count: u32,
     pub max_shared_bytes: u32,
     pub l2_bytes: u32,
+    /// The timing model of the GPU that it is or simulates, if there is one.
+    pub model: Option<&'static tirx_timing::Gpu>,
 }
 
 /// Memory and modules. Callers pass only address ranges that are allocated and not empty.
@@ -82,9 +84,6 @@ pub(crate) trait Backend: Send + Sync {
     fn load_trainium(&self, _program: &Program, _params: &[Param]) -> Option<Box<dyn Entry>> {
         None
     }
-
-    /// The seconds of the one launch that `launch` queues: measured, or the simulator's estimate.
-    fn time(&self, launch: &mut dyn FnMut() -> Result<(), Error>) -> Result<f64, Error>;
 
     /// From now on, launches, copies on the device and `zero` are recorded and do not run.
     fn begin_capture(&self) -> Result<(), Error>;

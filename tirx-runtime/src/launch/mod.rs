@@ -20,6 +20,7 @@ use crate::backend::{Backend, Entry, Properties};
 use crate::buffer::latest_serial;
 use crate::graph::Capture;
 use crate::raw::Shape;
+use crate::time::{Snapshots, Written};
 use crate::tuning::Choices;
 use crate::{Arg, Device, Error, Kernel, Refusal};
 use faults::{Faults, TABLE_BYTES};
@@ -66,6 +67,7 @@ pub(crate) struct Launcher {
     pub choices: Choices,
     pub capture: Option<Capture>,
     pub faults: Faults,
+    pub snapshots: Snapshots,
     /// The workspaces and fault words of dropped graphs, which cannot be freed during a capture.
     garbage: Vec<u64>,
     scratch: u64,
@@ -112,6 +114,7 @@ impl Launcher {
             choices: Choices::default(),
             capture: None,
             faults: faults.inspect_err(|_| backend.free(scratch))?,
+            snapshots: Snapshots::default(),
             garbage: Vec::new(),
             scratch,
             workspaces: StreamWorkspaces::default(),
@@ -160,6 +163,15 @@ impl Launcher {
         self.capture.as_ref().map_or(Ok(()), |_| Err(Error::InCapture { action }))
     }
 
+    /// Comes before a copy to `written`, be it queued or recorded.
+    pub fn note_write(&mut self, device: &Device, written: Written) -> Result<(), Error> {
+        let Some(capture) = &mut self.capture else {
+            return self.snapshots.preserve(device, [written]);
+        };
+        capture.written.push(written);
+        Ok(())
+    }
+
     /// Checks what no config bears on, and returns the parameters with their arguments' addresses.
     pub fn check_arguments<'a>(
         &mut self,
@@ -177,6 +189,14 @@ impl Launcher {
                 ));
             }
             capture.record(request.args.iter().filter_map(Arg::memory))?;
+        }
+        if self.snapshots.is_active()
+            && let Some((param, _)) = params
+                .iter()
+                .zip(request.args)
+                .find(|(param, arg)| param.kind == ParamKind::SliceMut && arg.is_cudarc())
+        {
+            return Err(rejected(Refusal::BorrowedInTiming { param: param.name.clone() }.into()));
         }
         check::arguments(request, params, &mut self.addresses).map_err(rejected)?;
         Ok((params, &self.addresses))
@@ -255,6 +275,11 @@ impl Launcher {
         // cudarc's slices belong to their callers' streams, and tirx's buffers to the whole device.
         if args.iter().any(Arg::is_buffer) {
             backend.join_threads()?;
+        }
+        let written = Written::by_launch(&variant.params, args, &self.addresses);
+        match &mut self.capture {
+            Some(capture) => capture.written.extend(written),
+            None => self.snapshots.preserve(device, written)?,
         }
         loaded.entry.name_memory(&|| names(variant, args, &self.addresses));
         let Variant { threads, cluster, shared_bytes, .. } = *variant;

@@ -50,7 +50,9 @@ impl Choices {
             return None;
         }
         let resolved = grown(&mut self.resolved, kernel.id()).get_or_insert_with(|| {
-            self.all.iter().filter_map(|(key, to)| resolve(key, to, kernel, request)).collect()
+            let gpus = key::gpus(request.device);
+            let choices = gpus.iter().flat_map(|gpu| self.all.iter().filter(|it| it.0.gpu == *gpu));
+            choices.filter_map(|(key, to)| resolve(key, to, kernel, request)).collect()
         });
         resolved.iter().find_map(|Resolved { variant, sizes }| {
             let variant = &request.spec.variants[*variant];
@@ -63,10 +65,7 @@ impl Choices {
 
 fn resolve(key: &Key, config: &Named, kernel: &Kernel, request: &Request) -> Option<Resolved> {
     let spec = request.spec;
-    if key.kernel != spec.name
-        || key.gpu != request.device.name()
-        || key.contents != kernel.fingerprint()
-    {
+    if key.kernel != spec.name || key.contents != kernel.fingerprint() {
         return None;
     }
     let variant = spec.variants.iter().position(|variant| {

@@ -6,8 +6,9 @@ use std::collections::BTreeMap;
 
 use tirx_abi::{Generic, HostExpr, KernelSpec, ParamKind, Variant};
 
+use crate::backend::sim;
 use crate::launch::Request;
-use crate::{Arg, Kernel};
+use crate::{Arg, Device, Kernel};
 
 /// Generic parameters by name, with their values as Rust writes them.
 pub(super) type Named = BTreeMap<String, String>;
@@ -34,6 +35,19 @@ impl Key {
             sizes: classes.collect(),
         }
     }
+}
+
+/// The values of `gpu` whose choices apply to a device. The first wins, so a measured choice comes
+/// before an estimated one.
+pub(super) fn gpus(device: &Device) -> Vec<String> {
+    let measured = device.model().and_then(|model| model.driver_name).map(String::from);
+    let estimated = device.model().map(|model| sim::name(model.target, Some(model)));
+    let mut names = Vec::from_iter(measured);
+    names.extend(
+        [device.name().to_owned()].into_iter().chain(estimated.filter(|_| !device.is_simulator())),
+    );
+    names.dedup();
+    names
 }
 
 pub(super) fn named(names: &[String], values: &[Generic]) -> Named {

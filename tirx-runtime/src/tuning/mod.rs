@@ -75,6 +75,7 @@ impl Kernel {
         args: &[Arg<'_>],
     ) -> Result<Tuning, Error> {
         let request = Request { device, spec: self.spec(), with, config: None, args };
+        device.reject_in_timing("tune")?;
         let mut launcher = device.launcher()?;
         launcher.reject_in_capture("tune")?;
         let tuning = measure::configs(&mut launcher, self, &request)?;
@@ -98,7 +99,8 @@ impl Device {
     /// Adds a file's choices to this device's, in place of any for the same kernel and sizes.
     ///
     /// Those for other GPUs, or for kernels that have changed since, have no effect, and are saved
-    /// again. A file with any error adds nothing.
+    /// again. A GPU also takes those of the simulator that models it, where it has none that were
+    /// measured. A file with any error adds nothing.
     pub fn load_tuning(&self, path: impl AsRef<Path>) -> Result<(), Error> {
         let loaded = file::load(path.as_ref())?;
         self.launcher()?.choices.extend(loaded);

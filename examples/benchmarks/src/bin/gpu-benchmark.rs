@@ -8,6 +8,7 @@ use clap::Parser;
 use tirx_benchmarks::Outcome;
 use tirx_benchmarks::gpu::{self, Bench, Line, Settings, table, worker};
 use tirx_runtime::Device;
+use tirx_runtime::timing::Gpu;
 
 /// Exits with 1 if a result is wrong or a step fails, and with 2 if a baseline is not installed.
 #[derive(Parser)]
@@ -20,6 +21,9 @@ struct Args {
     /// Uses small, ragged sizes, as the simulator always does.
     #[arg(long)]
     small: bool,
+    /// Runs nothing, and prints the timing model's estimates for this GPU, such as h100.
+    #[arg(long, value_name = "GPU")]
+    estimate: Option<&'static Gpu>,
     /// A Python that has PyTorch and Triton.
     #[arg(long, default_value = "python3")]
     python: PathBuf,
@@ -55,7 +59,9 @@ fn run(args: Args) -> Outcome<u8> {
         lines.iter().for_each(|line| println!("{}", line.name));
         return Ok(0);
     }
-    let dev = Device::open()?;
+    let dev = args
+        .estimate
+        .map_or_else(Device::open, |gpu| Ok(Device::sim_of(gpu, Default::default())))?;
     println!("{dev}, {}", dev.target());
     drop(dev);
     if args.device {
@@ -76,11 +82,20 @@ fn run(args: Args) -> Outcome<u8> {
 }
 
 fn work(line: &Line, args: Args) -> Outcome {
-    let dev = Device::open()?;
-    let small = args.small || dev.is_simulator();
-    let settings =
-        Settings { rounds: args.rounds.into(), small, python: args.python, script: args.script };
-    let mut bench = Bench::new(dev, settings)?;
+    let settings = Settings {
+        rounds: args.rounds.into(),
+        small: args.small,
+        python: args.python,
+        script: args.script,
+    };
+    let mut bench = match args.estimate {
+        Some(gpu) => Bench::estimating(gpu, settings)?,
+        None => {
+            let dev = Device::open()?;
+            let small = settings.small || dev.is_simulator();
+            Bench::new(dev, Settings { small, ..settings })?
+        }
+    };
     bench.on_row = worker::send;
     bench.run(line);
     Ok(())

@@ -81,6 +81,10 @@ impl Bench {
     fn compare<T: Float>(&mut self, comparison: Comparison<'_, T>) -> Outcome<Vec<Row>> {
         let Comparison { case, work, before, check, mut ours, baselines } = comparison;
         let mut out = self.dev.zeros(before.len())?;
+        if self.only_estimates {
+            self.time_own(&case, work, || ours(&mut out))?;
+            return Ok(vec![Row::default()]);
+        }
         let mut verify = |launch: &mut Launch<T>| {
             out.copy_from_slice(&before)?;
             launch(&mut out)?;
@@ -125,6 +129,9 @@ impl Bench {
         }
         if self.dev.is_simulator() {
             return Ok(rows);
+        }
+        if let Implementation::Here(ours) = &mut implementations[0].2 {
+            self.time_own(&case, work, || ours(&mut out))?;
         }
 
         let times =

@@ -6,6 +6,7 @@
 mod attention;
 mod blas;
 mod comparison;
+mod estimates;
 mod launch;
 mod matmul;
 mod memory;
@@ -18,6 +19,7 @@ use std::path::PathBuf;
 use tirx_runtime::prelude::*;
 
 pub use self::comparison::{Baseline, Comparison, Input, Launch};
+use self::estimates::OwnTime;
 pub use self::script::Job;
 use self::script::Script;
 use self::table::{Finding, Row};
@@ -66,6 +68,7 @@ pub fn lines(words: &[String]) -> Outcome<Vec<&'static Line>> {
 }
 
 /// How to run the benchmark.
+#[derive(Clone)]
 pub struct Settings {
     /// Timed rounds of each implementation.
     pub rounds: usize,
@@ -89,6 +92,8 @@ pub struct Bench {
     /// The name of the line that is running, and its rows so far.
     line: &'static str,
     rows: Vec<Row>,
+    own_times: Vec<OwnTime>,
+    only_estimates: bool,
     /// Gets each row as soon as it is known.
     pub on_row: fn(&Row),
 }
@@ -97,7 +102,17 @@ impl Bench {
     /// Prepares `dev` for comparisons.
     pub fn new(dev: Device, settings: Settings) -> Outcome<Bench> {
         let flush = [dev.zeros(FLUSHES * dev.l2_bytes() / size_of::<f32>())?, dev.zeros(1)?];
-        Ok(Bench { dev, settings, flush, script: None, line: "", rows: Vec::new(), on_row: |_| () })
+        Ok(Bench {
+            dev,
+            settings,
+            flush,
+            script: None,
+            line: "",
+            rows: Vec::new(),
+            own_times: Vec::new(),
+            only_estimates: false,
+            on_row: |_| (),
+        })
     }
 
     /// Runs a line. One that fails, or that the device cannot run, ends with a row that says so.
@@ -106,13 +121,16 @@ impl Bench {
         let only = |finding| Row { finding, ..Row::default() };
         if !self.dev.runs(line.needs) {
             self.record(only(Finding::OtherDevice(line.needs)));
-        } else if let Err(error) = (line.run)(self) {
+        } else if let Err(error) = (line.run)(self).and_then(|()| self.record_estimates(line)) {
             self.record(only(Finding::Failed(error.to_string())));
         }
         std::mem::take(&mut self.rows)
     }
 
     fn record(&mut self, row: Row) {
+        if self.only_estimates && matches!(row.finding, Finding::Verified | Finding::Missing(_)) {
+            return;
+        }
         let row = Row { line: self.line, ..row };
         (self.on_row)(&row);
         self.rows.push(row);

@@ -34,11 +34,22 @@ fn seconds<'de, D: Deserializer<'de>>(input: D) -> Result<Vec<f64>, D::Error> {
     Ok(times.into_iter().map(|time| time.unwrap_or(f64::NAN)).collect())
 }
 
+/// The timing model's seconds for a kernel, and those of `Device::time` on a GPU.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[allow(missing_docs)]
+pub struct Estimated {
+    pub work: Work,
+    pub estimate: f64,
+    pub measured: Option<f64>,
+}
+
 /// How a comparison ended.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub enum Finding {
     /// Both gave the right answer, and were timed.
     Timed(Times),
+    /// The baseline is the timing model.
+    Estimated(Estimated),
     /// Both gave the right answer, on a device with no clock.
     #[default]
     Verified,
@@ -121,22 +132,44 @@ pub fn heading() -> String {
     format!("{} {figures}", names("line", "case", "baseline"))
 }
 
+impl Work {
+    fn rate(self, seconds: f64) -> String {
+        match self {
+            Work::Flops(count) => format!("{:.1} TFLOP/s", count / seconds / 1e12),
+            Work::Bytes(count) => format!("{:.0} GB/s", count / seconds / 1e9),
+            Work::Any => String::new(),
+        }
+    }
+}
+
+impl fmt::Display for Estimated {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let (estimate, rate) =
+            (self.estimate * 1e6, self.work.rate(self.measured.unwrap_or(self.estimate)));
+        match self.measured.map(|seconds| seconds * 1e6) {
+            Some(measured) => write!(
+                f,
+                "{measured:>9.3} {estimate:>9.3} {rate:>13}  {:.3}  base is an estimate",
+                estimate / measured
+            ),
+            None => write!(f, "{:>9} {estimate:>9.3} {rate:>13}  an estimate", "-"),
+        }
+    }
+}
+
 impl fmt::Display for Row {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{} ", names(self.line, &self.case, &self.baseline))?;
         let times = match &self.finding {
             Finding::Timed(times) => times,
+            Finding::Estimated(estimated) => return estimated.fmt(f),
             Finding::Verified => return f.write_str("right; not timed"),
             Finding::Missing(reason) => return write!(f, "tirx is right; no baseline: {reason}"),
             Finding::OtherDevice(target) => return write!(f, "not run: it needs {target}"),
             Finding::Failed(reason) => return write!(f, "FAILED: {reason}"),
         };
         let [ours, theirs] = [&times.ours, &times.theirs].map(|side| median(side.clone()));
-        let rate = match times.work {
-            Work::Flops(count) => format!("{:.1} TFLOP/s", count / ours / 1e12),
-            Work::Bytes(count) => format!("{:.0} GB/s", count / ours / 1e9),
-            Work::Any => String::new(),
-        };
+        let rate = times.work.rate(ours);
         let [low, middle, high] = times.ratios();
         write!(
             f,
@@ -153,7 +186,10 @@ impl fmt::Display for Row {
 /// What the ratios mean, and how many goals were met.
 pub fn summary(rows: &[Row]) -> String {
     let count = |verdict| rows.iter().filter(|row| row.verdict() == Some(verdict)).count();
-    let unmeasured = rows.iter().filter(|row| !matches!(row.finding, Finding::Timed(_))).count();
+    let unmeasured = rows
+        .iter()
+        .filter(|row| !matches!(row.finding, Finding::Timed(_) | Finding::Estimated(_)))
+        .count();
     format!(
         "A ratio is the baseline's time over tirx's. Goals: {} met, {} close, {} missed. Rows with no time: {unmeasured}.",
         count("met"),

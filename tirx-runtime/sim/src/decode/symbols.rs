@@ -205,12 +205,13 @@ impl<'a> Decoder<'a> {
     }
 
     pub(super) fn preset(&mut self, preset: Preset) -> Decoded<Reg> {
-        if let Some(&reg) = self.presets.get(&preset) {
-            return Ok(reg);
+        if !self.presets.contains_key(&preset) {
+            let reg = self.new_rows(1, 0)?;
+            self.presets.insert(preset, reg);
+            self.kernel.presets.push((reg, preset));
         }
-        let reg = self.new_rows(1, 0)?;
-        self.presets.insert(preset, reg);
-        self.kernel.presets.push((reg, preset));
+        let reg = self.presets[&preset];
+        self.operands.presets.push(reg);
         Ok(reg)
     }
 

@@ -12,6 +12,7 @@ use super::warp::{State, each};
 use crate::FaultKind;
 use crate::check::{CELL, Channel, Clock, Record, Spot};
 use crate::program::{Barrier, Op, Reduction, Reg};
+use crate::trace::Event;
 
 /// After the 16 named barriers comes one for each warpgroup, on which `wgmma.wait_group` waits.
 pub const WARPGROUP_BARRIERS: usize = 16;
@@ -127,6 +128,7 @@ impl<'a> Cluster<'a> {
         }
         let clock = self.gatherings.barriers.entry((warp.rank, id)).or_default();
         self.memory.order.release(at.warp, u32::MAX, clock);
+        self.note(Event::Barrier { id: id as u8, threads: expected, waits: barrier.waits });
         self.arrive(at, id, barrier.waits.then_some(AfterRelease::Reduce(parts)));
         Ok(())
     }

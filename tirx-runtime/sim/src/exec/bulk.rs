@@ -1,5 +1,7 @@
 //! Bulk and tensor copies: cuts each into checked pieces of 16 bytes, and moves them.
 
+use std::ops::Range;
+
 use tirx_abi::DType;
 
 use super::cluster::Cluster;
@@ -14,7 +16,7 @@ use crate::program::{Access, Address, Bulk, Extent, Reg, Space, Strength};
 use crate::tensor_map::Field;
 use crate::{FaultKind, TensorMap};
 
-const MAP_BYTES: usize = 128;
+pub const MAP_BYTES: usize = 128;
 
 /// Where a shared address goes under a swizzle of `width` bytes: the index of its 16 bytes within
 /// that width is XORed with the number of its 128-byte line, counted from `first_line`.
@@ -42,6 +44,40 @@ struct Transfer<'a> {
     update: Option<Update>,
 }
 
+/// The boxes of a tensor copy, which lie one after another in shared memory.
+pub struct Boxes<'a> {
+    map: TensorMap,
+    corners: Vec<Vec<i64>>,
+    /// The rows of one box.
+    height: usize,
+    pub loads: bool,
+    pub tile: Place<'a>,
+}
+
+impl Boxes<'_> {
+    pub fn rows(&self) -> usize {
+        self.height * self.corners.len()
+    }
+
+    pub fn row_bytes(&self) -> usize {
+        (self.map.box_dims[0] * self.map.dtype.bytes()) as usize
+    }
+
+    /// A row shorter than its swizzle is taken to fill the whole width; the manual does not say.
+    pub fn pitch(&self) -> usize {
+        self.row_bytes().max(self.map.swizzle_bytes as usize)
+    }
+
+    /// The addresses of the part of a row that is inside the tensor, if any is.
+    pub fn inside_tensor(&self, row: usize) -> Option<Range<u64>> {
+        let (corner, size) = (&self.corners[row / self.height], i64::from(self.map.dtype.bytes()));
+        let start = (corner[0] * size).max(0);
+        let end = (corner[0] * size + self.row_bytes() as i64).min(self.map.dims[0] as i64 * size);
+        let address = row_address(&self.map, corner, row).filter(|_| start < end)?;
+        Some(address.checked_add_signed(start)?..address.checked_add_signed(end)?)
+    }
+}
+
 impl<'a> Cluster<'a> {
     pub fn bulk_copy(&mut self, at: Active, bulk: &Bulk) -> Outcome<()> {
         if bulk.paired && self.blocks.len() % 2 == 1 {
@@ -50,49 +86,50 @@ impl<'a> Cluster<'a> {
         for_lanes(at.lanes, |lane| {
             let Transfer { pieces, update } = match &bulk.extent {
                 Extent::Bytes(bytes) => self.linear_transfer(at, lane, bulk, *bytes)?,
-                Extent::Box(coordinates) => self.box_transfer(at, lane, bulk, &[coordinates])?,
-                Extent::FourRows(given) => {
-                    let corners = [1, 2, 3, 4].map(|row| [given[0], given[row]]);
-                    self.box_transfer(at, lane, bulk, &corners.each_ref().map(|it| &it[..]))?
-                }
+                Extent::Box(_) | Extent::FourRows(_) => self.box_transfer(at, lane, bulk)?,
             };
             self.steps += pieces.len() as u64;
             self.count_pieces(at, &pieces);
-            let Some(mbarrier) = bulk.mbarrier else {
-                let read = self.record_for(at, lane, Channel::BulkRead, Mode::Read);
-                let write = self.record_for(at, lane, Channel::BulkWrite, Mode::Write);
-                return pieces
-                    .iter()
-                    .try_for_each(|&piece| self.transfer(piece, [read, write], update));
-            };
-            let (mbarrier, bytes) =
-                (self.mbarrier_place(at, lane, mbarrier)?, pieces.iter().map(|p| p.bytes).sum());
-            let Some(ranks) = bulk.multicast else {
-                let write = self.attach_copy(at, lane, mbarrier, bytes)?;
-                let records = [Record { mode: Mode::Read, ..write }, write];
-                return pieces.iter().try_for_each(|&piece| self.transfer(piece, records, update));
-            };
-            let Region::Shared(signalled) = mbarrier.region else {
-                return fault(
-                    FaultKind::OutOfBounds,
-                    "an mbarrier must be in shared memory".into(),
-                );
-            };
-            self.multicast_ranks(at, lane, ranks)?.try_for_each(|rank| {
-                let owner = if bulk.paired { rank & !1 | signalled & 1 } else { rank };
-                [rank, owner].into_iter().try_for_each(|rank| self.memory.require_block(rank))?;
-                let (region, mbarrier) =
-                    (Region::Shared(rank), Place { region: Region::Shared(owner), ..mbarrier });
-                let write = self.attach_copy(at, lane, mbarrier, bytes)?;
-                // The end of the read shows at any of the mbarriers, so it counts as over at once.
-                let records = [self.record(at, lane, Mode::Read), write];
-                pieces.iter().try_for_each(|&piece| {
-                    self.transfer(
-                        Piece { to: Place { region, ..piece.to }, ..piece },
-                        records,
-                        update,
-                    )
-                })
+            self.deliver(at, lane, bulk, &pieces, pieces.iter().map(|it| it.bytes).sum(), update)
+        })
+    }
+
+    /// Moves the pieces of a copy to each destination, and reports `bytes` to the mbarrier there.
+    pub fn deliver(
+        &mut self,
+        at: Active,
+        lane: usize,
+        bulk: &Bulk,
+        pieces: &[Piece],
+        bytes: usize,
+        update: Option<Update>,
+    ) -> Outcome<()> {
+        let Some(mbarrier) = bulk.mbarrier else {
+            let read = self.record_for(at, lane, Channel::BulkRead, Mode::Read);
+            let write = self.record_for(at, lane, Channel::BulkWrite, Mode::Write);
+            return pieces
+                .iter()
+                .try_for_each(|&piece| self.transfer(piece, [read, write], update));
+        };
+        let mbarrier = self.mbarrier_place(at, lane, mbarrier)?;
+        let Some(ranks) = bulk.multicast else {
+            let write = self.attach_copy(at, lane, mbarrier, bytes)?;
+            let records = [Record { mode: Mode::Read, ..write }, write];
+            return pieces.iter().try_for_each(|&piece| self.transfer(piece, records, update));
+        };
+        let Region::Shared(signalled) = mbarrier.region else {
+            return fault(FaultKind::OutOfBounds, "an mbarrier must be in shared memory".into());
+        };
+        self.multicast_ranks(at, lane, ranks)?.try_for_each(|rank| {
+            let owner = if bulk.paired { rank & !1 | signalled & 1 } else { rank };
+            [rank, owner].into_iter().try_for_each(|rank| self.memory.require_block(rank))?;
+            let (region, mbarrier) =
+                (Region::Shared(rank), Place { region: Region::Shared(owner), ..mbarrier });
+            let write = self.attach_copy(at, lane, mbarrier, bytes)?;
+            // The end of the read shows at any of the mbarriers, so it counts as over at once.
+            let records = [self.record(at, lane, Mode::Read), write];
+            pieces.iter().try_for_each(|&piece| {
+                self.transfer(Piece { to: Place { region, ..piece.to }, ..piece }, records, update)
             })
         })
     }
@@ -179,17 +216,15 @@ impl<'a> Cluster<'a> {
         Ok(corner)
     }
 
-    /// The boxes at these corners lie one after another in shared memory.
-    fn box_transfer(
-        &self,
-        at: Active,
-        lane: usize,
-        bulk: &Bulk,
-        corners: &[&[Reg]],
-    ) -> Outcome<Transfer<'a>> {
+    /// Checks the operands of a tensor copy.
+    pub fn boxes(&self, at: Active, lane: usize, bulk: &Bulk) -> Outcome<Boxes<'a>> {
         let loads = bulk.mbarrier.is_some();
-        let (map, tile) = if loads { (bulk.from, bulk.to) } else { (bulk.to, bulk.from) };
-        let map = self.tensor_map(at, lane, map)?;
+        let map = self.tensor_map(at, lane, bulk.tensor_map())?;
+        let corners = match &bulk.extent {
+            Extent::Bytes(_) => Vec::new(),
+            Extent::Box(coordinates) => vec![coordinates.clone()],
+            Extent::FourRows(given) => given[1..].iter().map(|&row| vec![given[0], row]).collect(),
+        };
         let corners = corners.iter().map(|corner| self.corner_of_box(at, lane, &map, corner));
         let corners = corners.collect::<Outcome<Vec<_>>>()?;
         if let Some(corner) = corners.iter().find(|it| !loads && it.iter().any(|&at| at < 0)) {
@@ -197,22 +232,27 @@ impl<'a> Cluster<'a> {
                 "a tensor store cannot start at the negative coordinates {corner:?}"
             ));
         }
-        let (size, width, data) =
-            (i64::from(map.dtype.bytes()), map.swizzle_bytes as usize, filler(&map));
-        let row_bytes = map.box_dims[0] as usize * size as usize;
         let height: usize = map.box_dims[1..].iter().map(|&extent| extent as usize).product();
         if corners.len() > 1 && height > 1 {
             return illegal(format!("the tensor map's box must be one row, and it has {height}"));
         }
-        let rows = height * corners.len();
-        // A row shorter than its swizzle is taken to fill the whole width; the manual does not say.
-        let pitch = row_bytes.max(width);
-        let tile =
-            self.resolve(at, lane, tile, Span { bytes: rows * pitch, align: 128, writes: loads })?;
-        let mut pieces = Vec::with_capacity(rows * row_bytes / 16);
-        for row in 0..rows {
+        let tile = Place { region: Region::Params, offset: 0 };
+        let boxes = Boxes { map, corners, height, loads, tile };
+        let span = Span { bytes: boxes.rows() * boxes.pitch(), align: 128, writes: loads };
+        let tile = self.resolve(at, lane, if loads { bulk.to } else { bulk.from }, span)?;
+        Ok(Boxes { tile, ..boxes })
+    }
+
+    fn box_transfer(&self, at: Active, lane: usize, bulk: &Bulk) -> Outcome<Transfer<'a>> {
+        let boxes = self.boxes(at, lane, bulk)?;
+        let Boxes { ref map, ref corners, height, loads, tile } = boxes;
+        let (size, width, data) =
+            (i64::from(map.dtype.bytes()), map.swizzle_bytes as usize, filler(map));
+        let (row_bytes, pitch) = (boxes.row_bytes(), boxes.pitch());
+        let mut pieces = Vec::with_capacity(boxes.rows() * row_bytes / 16);
+        for row in 0..boxes.rows() {
             let corner = &corners[row / height];
-            let row_address = row_address(&map, corner, row);
+            let row_address = row_address(map, corner, row);
             for start in (0..row_bytes).step_by(16) {
                 let shared =
                     Place { offset: swizzle(tile.offset + row * pitch + start, width, 0), ..tile };

@@ -24,9 +24,9 @@ impl Cluster<'_> {
     pub fn move_byte_tiles(&mut self, at: Active, movement: &MoveByteTiles) -> Outcome<()> {
         require_whole_warp(at)?;
         let MoveByteTiles { address, ref tiles, shape, bits, is_signed } = *movement;
-        let store = shape == ByteShape::Store16x8;
+        let store = movement.stores();
         let pointing = Active { lanes: u32::MAX >> (32 - 8 * tiles.len()), ..at };
-        let row_bytes = if is_signed { 2 * bits } else { 16 };
+        let row_bytes = movement.row_bytes();
         let places = self.resolve_all(pointing, address, Span::natural(row_bytes, store))?;
         let places = &places[..8 * tiles.len()];
         let record = self.collective_record(at, if store { Mode::Write } else { Mode::Read });

@@ -13,12 +13,15 @@ use super::grid::Grid;
 use super::mbarrier::Mbarrier;
 use super::memory::Memory;
 use super::report::{Outcome, fault};
+use super::trace::Recorder;
 use super::warp::{Path, State, Warp};
 use crate::check::Watch;
 use crate::{Error, FaultKind};
 
 /// A warp yields after this many steps even without polling, since a plain load can spin too.
 const TURN_STEPS: u64 = 20_000;
+/// A trace may end after any round, so its turns are short.
+const TRACED_TURN_STEPS: u64 = 400;
 /// The idle rounds after which states are first compared, and the longest cycle that is found.
 const FIRST_COMPARISON: u64 = 16;
 const LONGEST_CYCLE: u64 = 8;
@@ -46,6 +49,8 @@ pub struct Cluster<'a> {
     pub mbarriers: FxHashMap<u32, Mbarrier>,
     pub counts: Counts,
     pub printed: Vec<u8>,
+    /// Only a cluster that is traced has one.
+    pub recorder: Option<Recorder<'a>>,
     /// Instructions so far, with the long ones weighted.
     pub steps: u64,
     /// The step at which the running warp must yield.
@@ -60,18 +65,25 @@ pub struct Cluster<'a> {
 }
 
 impl<'a> Cluster<'a> {
-    pub fn new(grid: &'a Grid<'a>, watch: &'a Watch, index: u64) -> Self {
+    pub fn new(
+        grid: &'a Grid<'a>,
+        watch: &'a Watch,
+        index: u64,
+        recorder: Option<Recorder<'a>>,
+    ) -> Self {
+        let slots = recorder.as_ref().map_or(&grid.every_row, |it| &it.slice.slots);
         let warps = 0..grid.warps_per_block * grid.blocks_per_cluster;
         Self {
             grid,
             index,
-            warps: warps.map(|warp| Warp::new(grid, index, warp)).collect(),
+            warps: warps.map(|warp| Warp::new(grid, slots, index, warp)).collect(),
             blocks: vec![Block::default(); grid.blocks_per_cluster],
             gatherings: Gatherings::new(grid.blocks_per_cluster),
             memory: Memory::new(grid, watch, index),
             mbarriers: FxHashMap::default(),
             counts: Counts::new(grid),
             printed: Vec::new(),
+            recorder,
             steps: 0,
             turn_ends: 0,
             events: 0,
@@ -96,7 +108,10 @@ impl<'a> Cluster<'a> {
                 self.take_turn(warp, limit).inspect_err(|error| self.run_on(warp, error, limit))?;
             }
             *fuel = limit.saturating_sub(self.steps);
-            if self.warps.iter().all(|warp| warp.live == 0) || self.memory.watch.is_abandoned() {
+            if self.warps.iter().all(|warp| warp.live == 0)
+                || self.memory.watch.is_abandoned()
+                || self.recorder.as_mut().is_some_and(Recorder::end_round)
+            {
                 return Ok(Status::Finished);
             }
             if self.steps == steps {
@@ -162,7 +177,8 @@ impl<'a> Cluster<'a> {
         }
         warp.paths.iter_mut().for_each(|path| path.state = State::Ready);
         warp.last_poll = None;
-        self.turn_ends = self.steps + TURN_STEPS;
+        let turn = if self.recorder.is_some() { TRACED_TURN_STEPS } else { TURN_STEPS };
+        self.turn_ends = self.steps + turn;
         while self.warps[index].blocked.is_none()
             && let Some(mut path) = self.warps[index].take_path()
         {

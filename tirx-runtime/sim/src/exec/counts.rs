@@ -6,12 +6,38 @@ use rustc_hash::FxHashMap;
 
 use super::grid::Grid;
 use super::memory::{Place, Region};
+use super::warp::{each, mask_of};
 use crate::check::Spot;
+use crate::program::Row;
+use crate::trace::SECTOR_BYTES;
 use crate::{LineStats, Stats, Work};
 
 const BANKS: usize = 32;
-/// Global memory moves in aligned pieces of this many bytes.
-const SECTOR: u64 = 32;
+
+/// The passes over shared memory that `lanes` need to access `bytes` each.
+pub fn wavefronts(addresses: &Row, lanes: u32, bytes: usize) -> u32 {
+    passes_by_phase(addresses, lanes, bytes).sum()
+}
+
+/// A pass serves up to 128 bytes, so wide accesses go in phases of half or quarter warps. It reads
+/// one word from each bank.
+fn passes_by_phase(addresses: &Row, lanes: u32, bytes: usize) -> impl Iterator<Item = u32> + use<> {
+    let (size, mut passes) = (BANKS / bytes.div_ceil(4), [0; BANKS]);
+    // Accesses are aligned, so two that share any bank share their first.
+    let words = addresses.map(|address| (address / 4) as u32);
+    for (phase, passes) in passes[..BANKS / size].iter_mut().enumerate() {
+        let members = lanes & u32::MAX >> (BANKS - size) << (phase * size);
+        let mut by_bank = [0u32; BANKS];
+        for lane in each(members) {
+            let bank = &mut by_bank[words[lane] as usize % BANKS];
+            if each(*bank).all(|other| words[other] != words[lane]) {
+                *bank |= 1 << lane;
+                *passes = bank.count_ones().max(*passes);
+            }
+        }
+    }
+    passes.into_iter().take(BANKS / size).filter(|&passes| passes > 0)
+}
 
 pub struct Counts {
     pub instructions: u64,
@@ -55,8 +81,8 @@ impl Counts {
         let mut sectors = FxHashMap::<u64, u32>::default();
         for (place, bytes) in accesses {
             if let Spot::Global(address) = place.spot() {
-                *sectors.entry(address / SECTOR).or_default() |=
-                    (((1u64 << bytes) - 1) << (address % SECTOR)) as u32;
+                *sectors.entry(address / SECTOR_BYTES).or_default() |=
+                    (((1u64 << bytes) - 1) << (address % SECTOR_BYTES)) as u32;
             }
         }
         for (sector, used) in sectors {
@@ -66,27 +92,18 @@ impl Counts {
         }
     }
 
-    /// Counts the passes over shared memory beyond the fewest possible. A pass serves up to 128
-    /// bytes, so wide accesses go by half or quarter warps, and it reads one word from each bank.
+    /// Counts the passes over shared memory beyond the fewest possible.
     pub fn banks(&mut self, pc: usize, places: &[Place; 32], bytes: usize) {
         let Some(work) = self.lines.get_mut(pc) else { return };
-        for group in places.chunks(BANKS / bytes.div_ceil(4)) {
-            let shared = group.iter().filter(|place| matches!(place.region, Region::Shared(_)));
-            let mut first_words: Vec<usize> = shared.map(|place| place.offset / 4).collect();
-            first_words.sort_unstable();
-            first_words.dedup();
-            // Accesses are aligned, so two that share any bank share their first.
-            let mut demand = [0u64; BANKS];
-            first_words.into_iter().for_each(|word| demand[word % BANKS] += 1);
-            work.bank_conflicts += demand.into_iter().fold(1, u64::max) - 1;
-        }
+        let lanes = mask_of(|lane| matches!(places[lane].region, Region::Shared(_)));
+        let passes = passes_by_phase(&places.map(|place| place.offset as u64), lanes, bytes);
+        work.bank_conflicts += passes.map(|passes| u64::from(passes - 1)).sum::<u64>();
     }
 
-    /// Counts `count` multiply-adds of operands with `bits` bits on the tensor cores.
-    pub fn tensor(&mut self, pc: usize, count: usize, bits: u32) {
+    /// Counts `count` multiply-adds on the tensor cores.
+    pub fn tensor(&mut self, pc: usize, count: usize) {
         if let Some(work) = self.lines.get_mut(pc) {
             work.tensor_flops += 2 * count as u64;
-            work.tensor_bits += 2 * count as u64 * u64::from(bits);
         }
     }
 
@@ -112,7 +129,7 @@ impl Counts {
             instructions: self.instructions,
             lines,
             shared_bytes: grid.shared_bytes(),
-            distinct_bytes: SECTOR * sectors,
+            distinct_bytes: SECTOR_BYTES * sectors,
         }
     }
 }

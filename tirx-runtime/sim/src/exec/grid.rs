@@ -25,6 +25,8 @@ pub struct Grid<'a> {
     pub(super) global: &'a GlobalMemory,
     pub(super) options: Options,
     pub(super) params: Vec<u8>,
+    /// The numbers of all rows, for a register file that keeps each.
+    pub(super) every_row: Vec<u32>,
     pub(super) threads_per_block: usize,
     pub(super) warps_per_block: usize,
     pub(super) blocks_per_cluster: usize,
@@ -134,6 +136,7 @@ impl<'a> Grid<'a> {
             global,
             options,
             params: pack_params(kernel, launch.params).map_err(Error::InvalidLaunch)?,
+            every_row: (0..kernel.widths.len() as u32).collect(),
             threads_per_block,
             warps_per_block: threads_per_block.div_ceil(32),
             blocks_per_cluster: volume(cluster) as usize,

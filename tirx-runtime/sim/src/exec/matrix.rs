@@ -204,7 +204,7 @@ impl Cluster<'_> {
         let is_wide = mma.d.needs_f64() || mma.scales.is_some();
         let run = if is_wide { multiply::<f64> } else { multiply::<f32> };
         let Shape { m, n, k } = mma.shape;
-        self.counts.tensor(at.pc, mma.batch * m * n * k, mma.a.element.bits());
+        self.counts.tensor(at.pc, mma.batch * m * n * k);
         let operands = (&instruction.reads[..], &instruction.writes[..]);
         let registers = &mut self.warps[at.warp].registers;
         let chunks = mma.positions.map(|it| Chunks::read(it, registers, k)).transpose()?;

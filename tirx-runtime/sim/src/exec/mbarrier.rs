@@ -8,9 +8,11 @@ use super::cluster::Cluster;
 use super::memory::{Place, Region, Span};
 use super::report::{Outcome, explained, fault, for_lanes, illegal};
 use super::step::Active;
+use super::trace::Polled;
 use crate::FaultKind;
 use crate::check::{Agent, Channel, Clock, Entry, Mode, Record};
 use crate::program::{Address, MbarrierAction, RANK_SHIFT, Reg, SHARED_BASE, Strength};
+use crate::trace::Event;
 
 /// The largest count of arrivals or bytes.
 const MAX_COUNT: i64 = (1 << 20) - 1;
@@ -81,6 +83,11 @@ fn key_of(place: Place) -> Outcome<u32> {
         Region::Shared(rank) => Ok((rank << RANK_SHIFT | place.offset) as u32),
         _ => fault(FaultKind::OutOfBounds, "an mbarrier must be in shared memory".into()),
     }
+}
+
+/// What a trace calls the mbarrier with this key.
+fn traced(key: u32) -> (u8, u32) {
+    ((key >> RANK_SHIFT) as u8, key % (1 << RANK_SHIFT))
 }
 
 impl<'a> Cluster<'a> {
@@ -180,7 +187,10 @@ impl<'a> Cluster<'a> {
                 return self.retire(key).map(|()| 0);
             }
             MbarrierAction::ArriveAfterCopies { counted } => {
-                self.state(key).pending += i64::from(!counted);
+                if !counted {
+                    self.state(key).pending += 1;
+                    self.note(Event::Arrive { mbarrier: traced(key), arrivals: -1, bytes: 0 });
+                }
                 return self.arrive_after(at, lane, place, Channel::Copy).map(|()| 0);
             }
             MbarrierAction::Arrive { count, expect_bytes, .. } => {
@@ -200,6 +210,8 @@ impl<'a> Cluster<'a> {
         }
         let token = (state.pending as u64) << 1 | (state.completed_phases % 2);
         state.change(arrivals, bytes)?;
+        let (arrivals, bytes) = (arrivals as i32, bytes as i32);
+        self.note(Event::Arrive { mbarrier: traced(key), arrivals, bytes });
         Ok(token)
     }
 
@@ -237,6 +249,7 @@ impl<'a> Cluster<'a> {
             completed: Clock::default(),
         };
         self.mbarriers.insert(key, state);
+        self.note(Event::Init { mbarrier: traced(key), arrivals: count as u32 });
         Ok(())
     }
 
@@ -257,9 +270,13 @@ impl<'a> Cluster<'a> {
         if self.state(key).completed_phases % 2 == phase % 2 {
             self.complete_in_flight(key)?;
         }
-        let complete = self.state(key).completed_phases % 2 != phase % 2;
-        if !complete {
+        let phases = self.state(key).completed_phases;
+        let complete = phases % 2 != phase % 2;
+        if complete {
+            self.note(Event::Await { mbarrier: traced(key), phases });
+        } else {
             self.warps[at.warp].poll(1 << lane, at.pc, Some(key));
+            self.recorder.iter_mut().for_each(|recorder| recorder.note_poll(Polled::Mbarrier));
         }
         Ok(complete.into())
     }
@@ -296,6 +313,8 @@ impl<'a> Cluster<'a> {
 
     fn attach(&mut self, at: Active, lane: usize, key: u32, work: InFlight) -> Outcome<()> {
         self.release_to(at, lane, key);
+        let (arrivals, bytes) = (work.arrivals as i32, -work.bytes as i32);
+        self.note(Event::ArriveWhenComplete { mbarrier: traced(key), arrivals, bytes });
         let state = self.state(key);
         state.in_flight.push(work);
         if state.in_flight.len() > MAX_IN_FLIGHT {

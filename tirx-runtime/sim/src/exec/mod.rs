@@ -28,6 +28,7 @@ mod report;
 mod step;
 mod strict;
 mod tcgen05;
+mod trace;
 mod warp;
 mod wgmma;
 
@@ -38,6 +39,7 @@ use self::cluster::{Cluster, Status};
 use self::counts::Counts;
 pub use self::grid::Grid;
 use self::print::Printed;
+pub use self::trace::Tracer;
 use crate::check::{Suspects, Watch};
 use crate::{Error, Stats};
 
@@ -115,7 +117,7 @@ impl<'a> Attempt<'a> {
         for pass in (1..).take_while(|_| !self.watch.is_abandoned()) {
             for index in waiting.by_ref().take(admit.min(room - resident.len())) {
                 grid.check_state(resident.len() + 1)?;
-                resident.push((Cluster::new(grid, self.watch, index), changes));
+                resident.push((Cluster::new(grid, self.watch, index, None), changes));
             }
             let (changes_before, mut all_stuck, mut index) = (changes, true, 0);
             while let Some((cluster, seen)) = resident.get_mut(index) {

@@ -22,6 +22,8 @@ pub type Taints = [Option<Taint<u64>>; 32];
 
 pub struct Registers<'a> {
     values: Vec<Row>,
+    /// Where each row is in `values`. A trace keeps only those that it reads.
+    slots: &'a [u32],
     /// The bits that each row has.
     widths: &'a [u64],
     /// The lanes of each row that are not defined.
@@ -41,26 +43,27 @@ impl Index<Reg> for Registers<'_> {
 
     #[inline]
     fn index(&self, reg: Reg) -> &Row {
-        &self.values[reg.0 as usize]
+        &self.values[self.slots[reg.0 as usize] as usize]
     }
 }
 
 impl IndexMut<Reg> for Registers<'_> {
     #[inline]
     fn index_mut(&mut self, reg: Reg) -> &mut Row {
-        &mut self.values[reg.0 as usize]
+        &mut self.values[self.slots[reg.0 as usize] as usize]
     }
 }
 
 impl<'a> Registers<'a> {
     /// With `checks`, the kernel's own registers start as not defined.
-    pub fn new(kernel: &'a Kernel, checks: bool) -> Self {
+    pub fn new(kernel: &'a Kernel, slots: &'a [u32], checks: bool) -> Self {
         let tainted = kernel.widths.iter().map(|&bits| if checks && bits != 0 { !0 } else { 0 });
         Self {
-            values: vec![[POISON; 32]; kernel.widths.len()],
+            values: vec![[POISON; 32]; slots.iter().max().map_or(0, |&last| last as usize + 1)],
+            slots,
             widths: &kernel.widths,
             tainted: tainted.collect(),
-            taints: vec![None; kernel.widths.len()],
+            taints: vec![None; if checks { kernel.widths.len() } else { 0 }],
         }
     }
 

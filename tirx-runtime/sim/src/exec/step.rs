@@ -3,6 +3,7 @@
 use super::cluster::Cluster;
 use super::registers::Registers;
 use super::report::{Outcome, fault, not_modelled};
+use super::trace::{Purpose, Role};
 use super::warp::{Path, State, each};
 use crate::FaultKind;
 use crate::check::{Channel, Taint};
@@ -27,6 +28,14 @@ impl<'a> Cluster<'a> {
     /// Returns whether the caller still holds `path`. If not, its lanes are back in their warp.
     #[inline]
     pub fn step(&mut self, index: usize, path: &mut Path) -> Outcome<bool> {
+        if let Some(recorder) = &self.recorder
+            && recorder.slice.roles[path.pc] == Role::Skip
+        {
+            let next = recorder.slice.next[path.pc];
+            self.count(Active { warp: index, lanes: path.lanes, pc: path.pc });
+            path.pc = next as usize;
+            return Ok(true);
+        }
         let instruction = &self.grid.kernel.code[path.pc];
         let warp = &mut self.warps[index];
         let guard = instruction.guard.map_or(u32::MAX, |guard| warp.registers.holds(guard));
@@ -37,6 +46,9 @@ impl<'a> Cluster<'a> {
             self.execute_tainted(at, path.lanes, guard.reg, instruction)?;
             path.pc += 1;
             return Ok(true);
+        }
+        if let Some(recorder) = &mut self.recorder {
+            recorder.warps[index].loop_watch.log(at, self.grid.kernel, &warp.registers);
         }
         if at.lanes == 0 {
             self.count(at);
@@ -55,6 +67,9 @@ impl<'a> Cluster<'a> {
     pub fn count(&mut self, at: Active) {
         self.steps += 1;
         self.counts.instructions += 1;
+        if let Some(recorder) = &mut self.recorder {
+            recorder.finish(at, &self.grid.kernel.code[at.pc]);
+        }
         if let Some(work) = self.counts.lines.get_mut(at.pc) {
             work.executed += 1;
             work.beside_wgmma += u64::from(self.warps[at.warp].mmas.in_flight());
@@ -120,6 +135,10 @@ impl<'a> Cluster<'a> {
     }
 
     fn execute_effect(&mut self, at: Active, instruction: &'a Instruction) -> Outcome<bool> {
+        if self.recorder.is_some() && !self.observe(at, instruction)? {
+            self.count(at);
+            return Ok(true);
+        }
         let Instruction { op, reads, writes, .. } = instruction;
         let (warp, order) = (&mut self.warps[at.warp], &mut self.memory.order);
         order.tick();
@@ -254,6 +273,11 @@ impl<'a> Cluster<'a> {
             state = State::Yielded;
         }
         warp.add_path(Path { pc, lanes: at.lanes, depth, state });
+        if pc <= at.pc
+            && self.recorder.as_ref().is_some_and(|it| it.slice.purpose == Purpose::Branches)
+        {
+            self.end_iteration(at);
+        }
     }
 
     fn exit(&mut self, at: Active) -> Outcome<()> {

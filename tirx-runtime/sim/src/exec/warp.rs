@@ -77,11 +77,12 @@ pub struct Warp<'a> {
 }
 
 impl<'a> Warp<'a> {
-    pub fn new(grid: &Grid<'a>, cluster: u64, index: usize) -> Self {
-        let mut registers = Registers::new(grid.kernel, grid.options.checks);
+    pub fn new(grid: &Grid<'a>, slots: &'a [u32], cluster: u64, index: usize) -> Self {
+        let mut registers = Registers::new(grid.kernel, slots, grid.options.checks);
         registers[Reg::ZERO] = [0; 32];
         registers[Reg::FRAME] = [0; 32];
-        for &(reg, preset) in &grid.kernel.presets {
+        let is_kept = |(reg, _): &&(Reg, _)| slots[reg.0 as usize] != Reg::SINK.0;
+        for &(reg, preset) in grid.kernel.presets.iter().filter(is_kept) {
             registers[reg] = grid.preset(preset, cluster, index);
         }
         let live =

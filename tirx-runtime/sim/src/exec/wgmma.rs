@@ -191,7 +191,7 @@ impl<'a> Cluster<'a> {
         };
         let b = self.tile(at, wgmma.b, 0, [n, k * wgmma.b.element.bits() as usize / 8])?;
         self.steps += (m * n / 4) as u64;
-        self.counts.tensor(at.pc, m * n * k, b.element.bits());
+        self.counts.tensor(at.pc, m * n * k);
 
         let (warp, acc) = (&mut self.warps[at.warp], &wgmma.d.registers[..]);
         warp.registers.require(&[wgmma.accumulate.reg], 1, "decides whether to accumulate")?;

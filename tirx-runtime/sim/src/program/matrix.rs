@@ -116,3 +116,14 @@ pub struct MoveByteTiles {
     /// Whether elements are sign-extended. Their rows then have no padding.
     pub is_signed: bool,
 }
+
+impl MoveByteTiles {
+    pub fn stores(&self) -> bool {
+        self.shape == ByteShape::Store16x8
+    }
+
+    /// The bytes at each lane's address.
+    pub fn row_bytes(&self) -> usize {
+        if self.is_signed { 2 * self.bits } else { 16 }
+    }
+}

@@ -88,6 +88,18 @@ impl Kernel {
         Some([0, 1, 2].map(|axis| values.get(axis).copied().unwrap_or(1)))
     }
 
+    /// For each instruction that starts a basic block, the length of that. The others have 0.
+    pub fn block_lengths(&self) -> Vec<u32> {
+        let after_jumps = (1..self.code.len()).filter(|pc| self.code[pc - 1].op.ends_block());
+        let mut starts: Vec<usize> = after_jumps.chain(self.labels.iter().copied()).collect();
+        starts.extend([0, self.code.len()]);
+        starts.sort_unstable();
+        starts.dedup();
+        let mut lengths = vec![0; self.code.len()];
+        starts.windows(2).for_each(|pair| lengths[pair[0]] = (pair[1] - pair[0]) as u32);
+        lengths
+    }
+
     /// The shared address at which dynamic shared memory starts.
     pub fn dynamic_shared_start(&self) -> u64 {
         (SHARED_BASE + self.static_shared_bytes).next_multiple_of(self.dynamic_shared_align.max(1))
@@ -183,6 +195,8 @@ pub struct Instruction {
     /// The declared registers among its operands.
     pub reads: Vec<Reg>,
     pub writes: Vec<Reg>,
+    /// The literals, special registers and addresses of variables among them.
+    pub presets: Vec<Reg>,
     pub op: Op,
 }
 
@@ -308,6 +322,29 @@ pub enum Op {
     Mma(Box<Mma>),
     Wgmma(Box<Wgmma>),
     Tcgen05(Box<Tcgen05>),
+}
+
+impl Op {
+    fn ends_block(&self) -> bool {
+        use Op::*;
+        matches!(self, Branch { .. } | BranchTable { .. } | Call(_) | Return | Exit | Trap(_))
+    }
+
+    /// The addresses of the data that it moves, with a copy's destination first.
+    pub fn addresses(&self) -> Vec<Address> {
+        match self {
+            Op::Load(access) | Op::Store(access) | Op::Atomic { access, .. } => {
+                vec![access.address]
+            }
+            Op::StoreAsync { access, mbarrier, .. } => vec![access.address, *mbarrier],
+            Op::Zero { address, .. } | Op::MoveTiles { address, .. } => vec![*address],
+            Op::MoveByteTiles(movement) => vec![movement.address],
+            Op::MoveFragment(movement) => vec![movement.address],
+            Op::CopyAsync(copy) => vec![copy.to, copy.from],
+            Op::Bulk(bulk) => vec![bulk.to, bulk.from],
+            _ => Vec::new(),
+        }
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -455,10 +492,13 @@ pub enum MbarrierAction {
 }
 
 /// A kind of asynchronous work that completes in groups.
-#[derive(Clone, Copy, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Queue {
+    /// `cp.async`.
     Copy,
+    /// Bulk and tensor copies that report to no mbarrier.
     Bulk,
+    /// `wgmma.mma_async`.
     Wgmma,
 }
 
@@ -482,6 +522,13 @@ pub struct Bulk {
     pub multicast: Option<Reg>,
     /// Whether a multicast reports to one block of each pair: `cta_group::2`.
     pub paired: bool,
+}
+
+impl Bulk {
+    /// Where the map of a tensor copy is.
+    pub fn tensor_map(&self) -> Address {
+        if self.mbarrier.is_some() { self.from } else { self.to }
+    }
 }
 
 pub enum Extent {

@@ -17,6 +17,7 @@ use crate::exec::report::{Outcome, illegal, not_modelled, undefined};
 use crate::exec::step::Active;
 use crate::numeric::{Format, Rounding, Type};
 use crate::program::{Address, Collector, MmaKind, Reg, Shape, TensorA, TensorMma};
+use crate::trace::Product;
 
 /// The columns of tensor memory that a row of A takes.
 const A_COLUMNS: usize = 8;
@@ -200,7 +201,7 @@ impl Cluster<'_> {
         }
         self.use_collector(at, lane, mma)?;
         self.steps += (m * n / 16) as u64;
-        self.counts.tensor(at.pc, m * n * k, mma.kind.bits() as u32);
+        self.counts.tensor(at.pc, m * n * k);
 
         let (mut b, mut cores) = (Vec::new(), Vec::new());
         for rank in ranks.clone() {
@@ -225,6 +226,21 @@ impl Cluster<'_> {
             self.memory.store_tensor(acc, access, (words, 0), kept)?;
         }
         Ok(())
+    }
+
+    /// What each of `blocks` blocks computes of an MMA.
+    pub(in crate::exec) fn tensor_product(
+        &self,
+        at: Active,
+        mma: &TensorMma,
+        blocks: usize,
+    ) -> Outcome<Product> {
+        let descriptor = self.warps[at.warp].registers.u32(mma.descriptor, at.first_lane());
+        let Described { shape, operands: [a, b], .. } = Described::new(mma, descriptor, blocks)?;
+        let a_elements = if matches!(mma.a, TensorA::Shared(_)) { shape.m * a.depth } else { 0 };
+        let shared_bytes = (a_elements + shape.n * b.depth) * mma.kind.bits() / 8 / blocks;
+        let shape = Shape { m: shape.m / blocks, ..shape };
+        Ok(Product::new(shape, mma.kind.bits() as u32, mma.positions.is_some(), shared_bytes))
     }
 
     /// The hardware may take an operand from its collector or read it again, so the two must be the same.

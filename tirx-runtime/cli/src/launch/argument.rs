@@ -9,14 +9,22 @@ use tirx_runtime::{DType, Device, Error, raw};
 const POINTER_BYTES: usize = 8;
 const TENSOR_MAP_BYTES: usize = 128;
 
-/// An object with one key, which is a scalar type, `bytes`, `buffer` or `tensor_map`.
+/// An object with one key, which is a scalar type, `bytes`, `buffer`, `zeros` or `tensor_map`.
 pub enum Argument {
     /// Its type, and its bits, which are sign-extended.
     Integer(DType, u64),
     Float(DType, f64),
     Bytes(Bytes),
+    Pointer(Memory),
+    TensorMap(Memory, TensorMap),
+}
+
+/// What a pointer or a tensor map refers to.
+pub enum Memory {
+    /// The tensor of this name.
     Buffer(String),
-    TensorMap(TensorMap),
+    /// A new buffer of so many bytes.
+    Zeros(usize),
 }
 
 impl<'de> Deserialize<'de> for Argument {
@@ -33,7 +41,7 @@ impl<'de> de::Visitor<'de> for ArgumentVisitor {
     fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
         let types = DType::NAMES.iter().filter(|(dtype, _)| dtype.bits() >= 8);
         let types: String = types.map(|(_, name)| format!("`{name}`, ")).collect();
-        write!(f, "an object with one key: {types}`bytes`, `buffer` or `tensor_map`")
+        write!(f, "an object with one key: {types}`bytes`, `buffer`, `zeros` or `tensor_map`")
     }
 
     fn visit_map<A: de::MapAccess<'de>>(self, mut map: A) -> Result<Argument, A::Error> {
@@ -41,8 +49,21 @@ impl<'de> de::Visitor<'de> for ArgumentVisitor {
         let key: String = map.next_key()?.ok_or_else(|| Error::invalid_length(0, &self))?;
         let argument = match (&*key, DType::from_name(&key).filter(|dtype| dtype.bits() >= 8)) {
             ("bytes", _) => Argument::Bytes(map.next_value()?),
-            ("buffer", _) => Argument::Buffer(map.next_value()?),
-            ("tensor_map", _) => Argument::TensorMap(map.next_value()?),
+            ("buffer", _) => Argument::Pointer(Memory::Buffer(map.next_value()?)),
+            ("zeros", _) => Argument::Pointer(Memory::Zeros(map.next_value()?)),
+            ("tensor_map", _) => {
+                let mut tensor_map: TensorMap = map.next_value()?;
+                let memory = match (tensor_map.buffer.take(), tensor_map.zeros) {
+                    (Some(name), None) => Memory::Buffer(name),
+                    (None, Some(bytes)) => Memory::Zeros(bytes),
+                    _ => {
+                        return Err(Error::custom(
+                            "a `tensor_map` needs either `buffer` or `zeros`",
+                        ));
+                    }
+                };
+                Argument::TensorMap(memory, tensor_map)
+            }
             (_, None) => return Err(Error::invalid_value(Unexpected::Str(&key), &self)),
             (_, Some(dtype)) if dtype.is_float() => Argument::Float(dtype, map.next_value()?),
             (_, Some(dtype)) if dtype.is_int() => {
@@ -94,7 +115,8 @@ impl TryFrom<WrittenBytes> for Bytes {
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct TensorMap {
-    buffer: String,
+    buffer: Option<String>,
+    zeros: Option<usize>,
     dtype: DType,
     dims: Vec<u64>,
     strides_bytes: Vec<u64>,
@@ -125,12 +147,9 @@ enum Fill {
 }
 
 impl Argument {
-    /// The name of the tensor that it refers to.
-    pub fn buffer(&self) -> Option<&str> {
+    pub fn memory(&self) -> Option<&Memory> {
         match self {
-            Argument::Buffer(buffer) | Argument::TensorMap(TensorMap { buffer, .. }) => {
-                Some(buffer)
-            }
+            Argument::Pointer(memory) | Argument::TensorMap(memory, _) => Some(memory),
             _ => None,
         }
     }
@@ -142,8 +161,9 @@ impl Argument {
                 (format!("`{dtype}`"), dtype.bytes() as usize)
             }
             Argument::Bytes(Bytes(ref bytes)) => (format!("{} bytes", bytes.len()), bytes.len()),
-            Argument::Buffer(_) => ("`buffer`".to_owned(), POINTER_BYTES),
-            Argument::TensorMap(_) => ("`tensor_map`".to_owned(), TENSOR_MAP_BYTES),
+            Argument::Pointer(Memory::Buffer(_)) => ("`buffer`".to_owned(), POINTER_BYTES),
+            Argument::Pointer(Memory::Zeros(_)) => ("`zeros`".to_owned(), POINTER_BYTES),
+            Argument::TensorMap(..) => ("`tensor_map`".to_owned(), TENSOR_MAP_BYTES),
         };
         let takes_floats = matches!(param.ty, Type::F16 | Type::F16x2 | Type::F32 | Type::F64);
         let takes_any =
@@ -167,18 +187,18 @@ impl Argument {
         }
     }
 
-    /// The bytes of the parameter. `address` finds a tensor on the device by its name.
-    pub fn encode(&self, device: &Device, address: impl Fn(&str) -> u64) -> Result<Vec<u8>, Error> {
+    /// The bytes of the parameter. `address` is that of its [memory](Self::memory).
+    pub fn encode(&self, device: &Device, address: u64) -> Result<Vec<u8>, Error> {
         let scalar =
             |dtype: DType, bits: u64| bits.to_le_bytes()[..dtype.bytes() as usize].to_vec();
         Ok(match *self {
             Argument::Integer(dtype, bits) => scalar(dtype, bits),
             Argument::Float(dtype, value) => scalar(dtype, dtype.encode_float(value)),
             Argument::Bytes(Bytes(ref bytes)) => bytes.clone(),
-            Argument::Buffer(ref name) => scalar(DType::U64, address(name)),
-            Argument::TensorMap(ref map) => {
+            Argument::Pointer(_) => scalar(DType::U64, address),
+            Argument::TensorMap(_, ref map) => {
                 let map = raw::TensorMap {
-                    address: address(&map.buffer),
+                    address,
                     dtype: map.dtype,
                     dims: &map.dims,
                     strides_bytes: &map.strides_bytes,

@@ -1,21 +1,24 @@
 //! The simulator as a backend. Each call has finished when it returns.
 
+mod estimator;
+mod work;
+
 use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex};
+use std::thread;
 
 use tirx_abi::{Param, ParamKind, Target, trainium::Program};
-use tirx_sim::{CoreArg, Gpu, Launch, Module, Names, Options, Profile, Stats};
+use tirx_sim::{CoreArg, Gpu, Module, Names, Options, Profile, Stats};
 
+use self::estimator::Estimator;
+use self::work::{KernelLaunch, Work};
 use super::{Backend, Entry, Properties, Replay};
 use crate::device::lock;
 use crate::raw::{Shape, TensorMap};
-use crate::{Error, output};
+use crate::{Error, Timing, output};
 
 /// Few, so that a persistent kernel goes around its loop even in a small test.
 const SM_COUNT: u32 = 8;
-
-/// Copies and fills go in pieces of this size, so that they need no memory in proportion to theirs.
-const CHUNK_BYTES: usize = 64 << 10;
 
 #[derive(Clone)]
 pub(crate) struct Sim(Arc<Mutex<State>>);
@@ -26,31 +29,53 @@ struct State {
     last_stats: Option<Stats>,
     /// The profiles that are being taken, each under a number of its own.
     profiles: BTreeMap<u64, Profile>,
-    /// While launches are being timed, the sum of their estimates.
-    clock: Option<f64>,
+    /// The GPU that times are estimated for.
+    model: Option<&'static tirx_timing::Gpu>,
+    /// One for each thread that is timing, and the allocations that were freed meanwhile.
+    estimators: Vec<Estimator>,
+    freed: Vec<u64>,
     /// While a capture is under way, what it has recorded.
-    recorded: Option<Vec<Work>>,
+    recorded: Option<Vec<Arc<Work>>>,
 }
 
-/// Something that a graph can hold.
-type Work = Box<dyn Fn(&mut State) -> Result<(), Error> + Send + Sync>;
+/// The name of the simulator of a target, or of another GPU than the one that represents its target.
+pub(crate) fn name(target: Target, model: Option<&tirx_timing::Gpu>) -> String {
+    let other = model.filter(|_| model != tirx_timing::Gpu::for_target(target));
+    format!("simulator ({})", other.map_or(target.name(), |model| model.name))
+}
+
+/// Ends an estimate, even if its closure fails or panics.
+struct Abandon<'a>(&'a Sim);
+
+impl Drop for Abandon<'_> {
+    fn drop(&mut self) {
+        lock(&self.0.0).end_estimate();
+    }
+}
 
 impl Sim {
-    pub fn new(target: Target, options: Options) -> (Sim, Properties) {
+    pub fn new(
+        target: Target,
+        options: Options,
+        model: Option<&'static tirx_timing::Gpu>,
+    ) -> (Sim, Properties) {
         let state = State {
             gpu: Gpu::new(target),
             options,
             last_stats: None,
             profiles: BTreeMap::new(),
-            clock: None,
+            model,
+            estimators: Vec::new(),
+            freed: Vec::new(),
             recorded: None,
         };
         let properties = Properties {
-            name: format!("simulator ({target})"),
+            name: name(target, model),
             target,
             sm_count: SM_COUNT,
             max_shared_bytes: target.max_shared_bytes(),
             l2_bytes: 0,
+            model,
         };
         (Sim(Arc::new(Mutex::new(state))), properties)
     }
@@ -66,14 +91,30 @@ impl Sim {
         outcome.map(|()| profile.unwrap_or(empty))
     }
 
-    /// Does `work` now, or records it for a graph.
-    fn queue(
+    /// The timing model's estimate for what `launches` queues. None of it takes effect.
+    pub fn estimate(
         &self,
-        work: impl Fn(&mut State) -> Result<(), Error> + Send + Sync + 'static,
-    ) -> Result<(), Error> {
+        launches: &mut dyn FnMut() -> Result<(), Error>,
+    ) -> Result<Timing, Error> {
+        let mut state = lock(&self.0);
+        let estimator = Estimator::new(state.model, state.options);
+        state.estimators.push(estimator);
+        drop(state);
+        let _abandon = Abandon(self);
+        launches()?;
+        Ok(lock(&self.0).end_estimate().expect("this thread has an estimator").into_timing())
+    }
+
+    /// Whether this thread is in [`estimate`](Self::estimate).
+    pub fn is_estimating(&self) -> bool {
+        lock(&self.0).own_estimator().is_some()
+    }
+
+    /// Does `work` now, or records it for a graph.
+    fn queue(&self, work: Work) -> Result<(), Error> {
         let state = &mut *lock(&self.0);
-        let Some(recorded) = &mut state.recorded else { return work(state) };
-        recorded.push(Box::new(work));
+        let Some(recorded) = &mut state.recorded else { return state.submit(Arc::new(work)) };
+        recorded.push(Arc::new(work));
         Ok(())
     }
 
@@ -100,13 +141,6 @@ pub(super) fn encode(map: &TensorMap) -> Result<[u8; 128], Error> {
     Ok(map.encode()?)
 }
 
-/// The offset and length of each piece of `bytes`.
-fn chunks(bytes: usize) -> impl Iterator<Item = (u64, usize)> {
-    (0..bytes)
-        .step_by(CHUNK_BYTES)
-        .map(move |offset| (offset as u64, CHUNK_BYTES.min(bytes - offset)))
-}
-
 impl Backend for Sim {
     fn allocate(&self, bytes: usize) -> Result<Option<u64>, Error> {
         match lock(&self.0).gpu.allocate(bytes as u64) {
@@ -120,35 +154,35 @@ impl Backend for Sim {
     }
 
     fn free(&self, address: u64) {
-        let freed = lock(&self.0).gpu.free(address);
-        debug_assert!(freed.is_ok(), "only the owner of an allocation frees it");
+        let mut state = lock(&self.0);
+        state.freed.push(address);
+        state.free_unless_estimating();
     }
 
     fn read(&self, address: u64, out: &mut [u8]) -> Result<(), Error> {
-        Ok(lock(&self.0).gpu.read(address, out)?)
+        let state = &mut *lock(&self.0);
+        if let Some((estimator, gpu)) = state.estimator_for(Some(address)) {
+            estimator.catch_up(gpu)?;
+        }
+        Ok(state.gpu.read(address, out)?)
     }
 
     fn write(&self, address: u64, data: &[u8]) -> Result<(), Error> {
-        Ok(lock(&self.0).gpu.write(address, data)?)
+        let state = &mut *lock(&self.0);
+        Ok(match state.estimator_for(Some(address)) {
+            Some((estimator, gpu)) => {
+                estimator.add(gpu, Arc::new(Work::Write { to: address, data: data.to_vec() }))
+            }
+            None => state.gpu.write(address, data),
+        }?)
     }
 
     fn copy(&self, to: u64, from: u64, bytes: usize) -> Result<(), Error> {
-        self.queue(move |State { gpu, .. }| {
-            let mut staged = vec![0; bytes.min(CHUNK_BYTES)];
-            for (offset, len) in chunks(bytes) {
-                gpu.read(from + offset, &mut staged[..len])?;
-                gpu.write(to + offset, &staged[..len])?;
-            }
-            Ok(())
-        })
+        self.queue(Work::Copy { to, from, bytes })
     }
 
     fn zero(&self, address: u64, bytes: usize) -> Result<(), Error> {
-        static ZEROS: [u8; CHUNK_BYTES] = [0; CHUNK_BYTES];
-        self.queue(move |State { gpu, .. }| {
-            Ok(chunks(bytes)
-                .try_for_each(|(offset, len)| gpu.write(address + offset, &ZEROS[..len]))?)
-        })
+        self.queue(Work::Zero { to: address, bytes })
     }
 
     fn synchronize(&self) -> Result<(), Error> {
@@ -177,13 +211,6 @@ impl Backend for Sim {
         }))
     }
 
-    fn time(&self, launch: &mut dyn FnMut() -> Result<(), Error>) -> Result<f64, Error> {
-        lock(&self.0).clock = Some(0.0);
-        let outcome = launch();
-        let seconds = lock(&self.0).clock.take();
-        outcome.map(|()| seconds.unwrap_or_default())
-    }
-
     fn begin_capture(&self) -> Result<(), Error> {
         lock(&self.0).recorded = Some(Vec::new());
         Ok(())
@@ -201,13 +228,13 @@ impl Backend for Sim {
 
 struct SimGraph {
     sim: Sim,
-    work: Vec<Work>,
+    work: Vec<Arc<Work>>,
 }
 
 impl Replay for SimGraph {
     fn launch(&self) -> Result<(), Error> {
         let state = &mut *lock(&self.sim.0);
-        self.work.iter().try_for_each(|work| work(state))
+        self.work.iter().try_for_each(|work| state.submit(work.clone()))
     }
 }
 
@@ -228,14 +255,13 @@ impl Entry for SimEntry {
         shape: &Shape,
         params: &mut dyn Iterator<Item = &[u8]>,
     ) -> Result<(), Error> {
-        let Shape { grid, block, cluster, shared_bytes } = *shape;
-        let params: Vec<_> = params.map(<[u8]>::to_vec).collect();
-        let (module, entry, names) = (self.module.clone(), self.name.clone(), self.names.clone());
-        self.sim.queue(move |state| {
-            let params = &params.iter().map(Vec::as_slice).collect::<Vec<_>>();
-            let launch = Launch { entry: &entry, grid, block, cluster, shared_bytes, params };
-            state.launch(&module, &launch, &names)
-        })
+        self.sim.queue(Work::Kernel(KernelLaunch {
+            module: self.module.clone(),
+            entry: self.name.clone(),
+            shape: *shape,
+            params: params.map(<[u8]>::to_vec).collect(),
+            names: self.names.clone(),
+        }))
     }
 }
 
@@ -260,30 +286,62 @@ impl Entry for CoreEntry {
                 CoreArg::Slice(bits)
             }
         };
-        let (program, args) =
-            (self.program.clone(), Vec::from_iter(self.params.iter().zip(values).map(arg)));
-        self.sim.queue(move |state| {
-            if let Some(clock) = &mut state.clock {
-                *clock += tirx_sim::estimate_trainium(&program);
-            }
-            Ok(state.gpu.run_trainium(&program, &args)?)
-        })
+        let args = self.params.iter().zip(values).map(arg).collect();
+        self.sim.queue(Work::Trainium { program: self.program.clone(), args })
     }
 }
 
 impl State {
-    fn launch(&mut self, module: &Module, launch: &Launch, names: &Names) -> Result<(), Error> {
+    fn submit(&mut self, work: Arc<Work>) -> Result<(), Error> {
+        let target = if let Work::Zero { to, .. } = *work { Some(to) } else { None };
+        if let Some((estimator, gpu)) = self.estimator_for(target) {
+            return Ok(estimator.add(gpu, work)?);
+        }
         let mut options = self.options;
-        options.profile |= !self.profiles.is_empty() || self.clock.is_some();
-        let outcome = self.gpu.launch_named(module, launch, &options, names);
+        options.profile |= !self.profiles.is_empty();
+        let outcome = work.run(&mut self.gpu, &options);
+        if !matches!(*work, Work::Kernel(_)) {
+            return Ok(outcome.map(drop)?);
+        }
         let printed = output::print(self.gpu.printed());
         self.last_stats = None;
-        let stats = self.last_stats.insert(outcome?);
-        self.profiles.values_mut().for_each(|profile| profile.add(stats));
-        if let Some(clock) = &mut self.clock {
-            *clock +=
-                stats.estimate(self.gpu.target(), launch.grid.map(u64::from).iter().product());
+        self.last_stats = outcome?;
+        if let Some(stats) = &self.last_stats {
+            self.profiles.values_mut().for_each(|profile| profile.add(stats));
         }
         printed
+    }
+
+    fn own_estimator(&self) -> Option<usize> {
+        self.estimators.iter().position(|it| it.thread == thread::current().id())
+    }
+
+    /// The estimator that takes this thread's access to `address`, once memory holds nothing that
+    /// another thread's has written. Scratch memory is none's business.
+    fn estimator_for(&mut self, address: Option<u64>) -> Option<(&mut Estimator, &mut Gpu)> {
+        if self.estimators.is_empty() || address.is_some_and(|it| self.gpu.is_scratch(it)) {
+            return None;
+        }
+        let own = self.own_estimator();
+        let others = self.estimators.iter_mut().enumerate().filter(|it| Some(it.0) != own);
+        others.for_each(|(_, other)| other.roll_back(&mut self.gpu));
+        Some((&mut self.estimators[own?], &mut self.gpu))
+    }
+
+    fn end_estimate(&mut self) -> Option<Estimator> {
+        let mut estimator = self.estimators.swap_remove(self.own_estimator()?);
+        estimator.roll_back(&mut self.gpu);
+        self.free_unless_estimating();
+        Some(estimator)
+    }
+
+    /// Work that an estimator has put off may still need the memory.
+    fn free_unless_estimating(&mut self) {
+        if self.estimators.is_empty() {
+            for address in self.freed.drain(..) {
+                let freed = self.gpu.free(address);
+                debug_assert!(freed.is_ok(), "only the owner of an allocation frees it");
+            }
+        }
     }
 }

@@ -4,7 +4,7 @@ use safetensors::Dtype;
 use safetensors::tensor::TensorView;
 use tirx_runtime::half::{bf16, f16};
 
-use super::file::Expectation;
+use crate::launch::Expectation;
 
 /// Reads an element, whose bytes are the low ones of a little-endian `u64`.
 type Reader = fn(u64) -> f64;

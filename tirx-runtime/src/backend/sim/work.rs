@@ -1,0 +1,71 @@
+//! The work that the simulator can do now, record for a graph, or put off while it is timed.
+
+use std::sync::Arc;
+
+use tirx_abi::trainium::Program;
+use tirx_sim::{CoreArg, Error, Gpu, Launch, Module, Names, Options};
+
+use crate::raw::Shape;
+
+/// Copies and fills go in pieces of this size, so that they need no memory in proportion to theirs.
+const CHUNK_BYTES: usize = 64 << 10;
+
+pub(super) enum Work {
+    Copy { to: u64, from: u64, bytes: usize },
+    Zero { to: u64, bytes: usize },
+    Write { to: u64, data: Vec<u8> },
+    Kernel(KernelLaunch),
+    Trainium { program: Arc<Program>, args: Vec<CoreArg> },
+}
+
+pub(super) struct KernelLaunch {
+    pub module: Arc<Module>,
+    pub entry: String,
+    pub shape: Shape,
+    pub params: Vec<Vec<u8>>,
+    pub names: Names,
+}
+
+impl KernelLaunch {
+    /// Calls `use_it` with this launch in the simulator's form.
+    pub fn with<T>(&self, use_it: impl FnOnce(&Launch) -> T) -> T {
+        let Shape { grid, block, cluster, shared_bytes } = self.shape;
+        let params = &Vec::from_iter(self.params.iter().map(Vec::as_slice));
+        use_it(&Launch { entry: &self.entry, grid, block, cluster, shared_bytes, params })
+    }
+}
+
+/// The offset and length of each piece of `bytes`.
+fn chunks(bytes: usize) -> impl Iterator<Item = (u64, usize)> {
+    (0..bytes)
+        .step_by(CHUNK_BYTES)
+        .map(move |offset| (offset as u64, CHUNK_BYTES.min(bytes - offset)))
+}
+
+impl Work {
+    /// Does it. A kernel's counts are the result.
+    pub fn run(&self, gpu: &mut Gpu, options: &Options) -> Result<Option<tirx_sim::Stats>, Error> {
+        static ZEROS: [u8; CHUNK_BYTES] = [0; CHUNK_BYTES];
+        match self {
+            &Work::Copy { to, from, bytes } => {
+                let mut staged = vec![0; bytes.min(CHUNK_BYTES)];
+                for (offset, len) in chunks(bytes) {
+                    gpu.read(from + offset, &mut staged[..len])?;
+                    gpu.write(to + offset, &staged[..len])?;
+                }
+            }
+            &Work::Zero { to, bytes } => {
+                chunks(bytes)
+                    .try_for_each(|(offset, len)| gpu.write(to + offset, &ZEROS[..len]))?;
+            }
+            Work::Write { to, data } => gpu.write(*to, data)?,
+            Work::Kernel(kernel @ KernelLaunch { module, names, .. }) => {
+                return kernel
+                    .with(|launch| gpu.launch_named(module, launch, options, names))
+                    .map(Some);
+            }
+            Work::Trainium { program, args } => gpu.run_trainium(program, args)?,
+        }
+        Ok(None)
+    }
+}

@@ -1,0 +1,120 @@
+//! Estimates work that a GPU does in order, starting from a cold L2 cache.
+
+use std::ops::Range;
+
+use serde_json::json;
+use tirx_sim::trace::{TraceError, Tracer};
+
+use crate::gpu::Gpu;
+use crate::launch::Sampled;
+use crate::report::Estimate;
+
+/// The launches and copies of one stream.
+#[derive(Clone, Debug)]
+pub struct Stream {
+    gpu: &'static Gpu,
+    seconds: f64,
+    /// Each with the time at which it starts.
+    launches: Vec<(f64, Estimate)>,
+    /// The buffers that earlier work has left in the L2 cache, latest first, with their bytes there.
+    resident: Vec<(Range<u64>, f64)>,
+    dirty_bytes: f64,
+}
+
+impl Stream {
+    /// A stream with no work. The L2 cache is as writing other memory leaves it: full and dirty.
+    pub fn new(gpu: &'static Gpu) -> Stream {
+        let dirty_bytes = gpu.memory.l2_dirty_bytes;
+        Stream { gpu, seconds: 0.0, launches: Vec::new(), resident: Vec::new(), dirty_bytes }
+    }
+
+    /// The GPU.
+    pub fn gpu(&self) -> &'static Gpu {
+        self.gpu
+    }
+
+    /// The time between an event before all its work and one after.
+    pub fn seconds(&self) -> f64 {
+        self.seconds
+    }
+
+    /// The estimate for each launch.
+    pub fn launches(&self) -> impl ExactSizeIterator<Item = &Estimate> {
+        self.launches.iter().map(|it| &it.1)
+    }
+
+    fn overhead(&self) -> f64 {
+        if self.seconds == 0.0 { self.gpu.launch_latency } else { self.gpu.launch_gap }
+    }
+
+    /// Adds the launch that `tracer` traces, and returns the allocations that it writes.
+    pub fn launch(
+        &mut self,
+        kernel: &str,
+        tracer: &mut Tracer,
+    ) -> Result<Vec<Range<u64>>, TraceError> {
+        let mut sampled = Sampled::take(tracer, self.gpu)?;
+        let mut touched = Vec::new();
+        for buffer in &mut sampled.buffers {
+            let size = (buffer.addresses.end - buffer.addresses.start) as f64;
+            touched.push((buffer.addresses.clone(), buffer.allocated().min(size)));
+            let resident =
+                self.resident.iter().find(|it| it.0 == buffer.addresses).map_or(0.0, |it| it.1);
+            // Which part of a buffer is in the cache is not known, and a long pass evicts it first.
+            let kept = if buffer.fetched <= self.gpu.memory.l2_reuse_bytes {
+                resident / size
+            } else {
+                0.0
+            };
+            (buffer.fetched, buffer.cold) =
+                (buffer.fetched * (1.0 - kept), buffer.cold * (1.0 - kept));
+        }
+        let estimate = sampled.estimate(kernel, self.gpu, self.dirty_bytes, self.overhead());
+        self.launches.push((self.seconds, estimate.clone()));
+        self.seconds += estimate.seconds;
+
+        let allocated: f64 = sampled.buffers.iter().map(|it| it.allocated()).sum();
+        let dirtied: f64 = sampled.buffers.iter().map(|it| it.dirtied()).sum();
+        let staying = (self.gpu.memory.l2_dirty_bytes / allocated.max(1.0)).min(1.0);
+        self.dirty_bytes = (self.dirty_bytes - allocated).max(0.0) + staying * dirtied;
+        self.retain(touched);
+        Ok(sampled
+            .buffers
+            .into_iter()
+            .filter(|it| it.written > 0.0)
+            .map(|it| it.addresses)
+            .collect())
+    }
+
+    /// Adds a copy or a fill that moves so many bytes to and from DRAM.
+    pub fn transfer(&mut self, bytes: u64) {
+        self.seconds += self.overhead() + bytes as f64 / self.gpu.memory.dram_bandwidth;
+    }
+
+    /// Puts the buffers of the latest launch in the cache, in place of the oldest.
+    fn retain(&mut self, mut touched: Vec<(Range<u64>, f64)>) {
+        let mut room = self.gpu.memory.l2_reuse_bytes;
+        let fitting = (room / touched.iter().map(|it| it.1).sum::<f64>()).min(1.0);
+        touched.iter_mut().for_each(|it| it.1 *= fitting);
+        self.resident.retain(|old| touched.iter().all(|new| new.0 != old.0));
+        self.resident.splice(..0, touched);
+        self.resident.retain_mut(|(_, bytes)| {
+            *bytes = bytes.min(room);
+            room -= *bytes;
+            *bytes > 0.0
+        });
+    }
+
+    /// The timeline of all launches in Chrome's trace event format, which Perfetto opens.
+    pub fn trace(&self) -> String {
+        let (mut events, mut processes) = (Vec::new(), 0);
+        for (start, launch) in &self.launches {
+            events.extend(launch.timeline.events(
+                &launch.kernel,
+                start + launch.overhead,
+                &mut processes,
+            ));
+        }
+        json!({"displayTimeUnit": "ns", "traceEvents": events}).to_string()
+    }
+}
