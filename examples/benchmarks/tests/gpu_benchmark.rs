@@ -29,6 +29,25 @@ fn every_line_is_right_on_the_simulator() -> Outcome {
     Ok(())
 }
 
+#[test]
+fn an_estimate_is_labelled_and_stands_beside_any_measured_time() -> Outcome {
+    let settings =
+        Settings { rounds: 1, small: true, python: "none".into(), script: "none".into() };
+    let rows =
+        Bench::estimating("h100".parse()?, settings)?.run(gpu::lines(&["decode".into()])?[0]);
+    let [row] = &rows[..] else { panic!("{rows:#?}") };
+    assert!(
+        row.to_string().contains("model of h100") && row.to_string().ends_with("an estimate"),
+        "{row}"
+    );
+
+    let estimated =
+        table::Estimated { work: Work::Flops(1e9), estimate: 3e-6, measured: Some(2e-6) };
+    let words = estimated.to_string().split_whitespace().collect::<Vec<_>>().join(" ");
+    assert_eq!(words, "2.000 3.000 500.0 TFLOP/s 1.500 base is an estimate");
+    Ok(())
+}
+
 /// Stands in for `serve.py`. Its one way gives the job's first input, or fails if asked to.
 const ECHO: &str = r#"
 import json, shutil, sys

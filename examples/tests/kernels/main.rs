@@ -7,6 +7,7 @@ mod decode;
 #[path = "../support/device.rs"]
 mod device;
 mod dots;
+mod estimates;
 mod fused;
 mod gallery;
 mod hopper;

@@ -79,7 +79,8 @@ exports! {
 
     fn cuDeviceGetName(_, out: *mut u8, size: i32, device: i32) {
         exists(device)?;
-        write_text(&format!("mock GPU {device}"), out, size as usize);
+        let name = std::env::var("MOCK_CUDA_NAME").unwrap_or(format!("mock GPU {device}"));
+        write_text(&name, out, size as usize);
     }
 
     fn cuDeviceGetAttribute(driver, out: *mut u32, attribute: u32, device: i32) {

@@ -12,6 +12,7 @@
 //! |---|---|
 //! | `MOCK_CUDA_CAPABILITY` | the compute capability; 90 unless set |
 //! | `MOCK_CUDA_INIT_ERROR` | the code that `cuInit` fails with |
+//! | `MOCK_CUDA_NAME` | the name of each GPU; `mock GPU 0` and so on unless set |
 //! | `MOCK_CUDA_NO_POOLS` | if 1, there is no `cuMemAllocAsync` |
 //! | `MOCK_CUDA_CLOCK` | if 1, events count a microsecond for each instruction; otherwise times are NaN |
 

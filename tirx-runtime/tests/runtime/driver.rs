@@ -312,6 +312,57 @@ fn a_gpu_ranks_configs_by_its_events() {
 }
 
 #[test]
+fn a_gpu_times_launches_by_its_events_and_leaks_nothing() {
+    with_driver(mock, &[("MOCK_CUDA_CLOCK", "1")], || {
+        let dev = Device::open()?;
+        let micros = |rounds: u32| {
+            let (rounds, mut y) = (dev.upload(&[rounds])?, dev.zeros(1)?);
+            let timing = dev.time(|| crate::time::spin(&dev, &rounds, &mut y))?;
+            assert!(timing.to_string().ends_with("us, measured on mock GPU 0"), "{timing}");
+            Ok::<_, Error>(timing.duration().as_secs_f64() * 1e6)
+        };
+        let (short, alive) = (micros(100)?, counts()[2]);
+        assert!(micros(200)? > short + 300.0 && counts()[2] == alive);
+
+        let mut y = dev.cuda_stream().unwrap().alloc_zeros::<u32>(1)?;
+        let refused = refusal(dev.time(|| count(&dev, &mut y)).map(drop));
+        assert_eq!(refused, Refusal::BorrowedInTiming { param: "y".into() });
+        Ok(())
+    });
+}
+
+#[test]
+fn the_gpu_that_was_modelled_takes_an_estimated_choice_until_it_has_measured() {
+    /// The mock counts instructions, of which way 1 has the fewest. The model knows that they are slow.
+    #[kernel(grid = [1], warps = 1, config(WAY = [0, 1, 2]))]
+    fn ways<const WAY: usize>(seed: u64, y: &mut [u64]) {
+        let mut state = seed;
+        for _ in 0..[9000, 500, 1000][WAY] {
+            state = if WAY == 1 { (state + seed) / (state | 1) } else { state * seed + 1 };
+        }
+        single_thread(|| (y[0], y[1]) = (WAY as u64, state));
+    }
+    for (name, estimated) in [("NVIDIA H100 80GB HBM3", 2), ("NVIDIA H200", 0)] {
+        with_driver(mock, &[("MOCK_CUDA_CLOCK", "1"), ("MOCK_CUDA_NAME", name)], || {
+            let (sim, dev, file) =
+                (Device::sim(Target::Sm90a), Device::open()?, tempfile::NamedTempFile::new()?);
+            let way = || {
+                let mut y = dev.zeros::<u64>(2)?;
+                ways(&dev, 3, &mut y).and_then(|()| y.to_vec()).map(|y| y[0])
+            };
+            assert_eq!(ways_kernel::tune(&sim, 3, sim.zeros::<u64>(2)?)?.way, 2);
+            sim.save_tuning(&file)?;
+            dev.load_tuning(&file)?;
+            assert_eq!(way()?, estimated);
+            assert_eq!(ways_kernel::tune(&dev, 3, dev.zeros::<u64>(2)?)?.way, 1);
+            dev.load_tuning(&file)?;
+            assert_eq!(way()?, 1);
+            Ok(())
+        });
+    }
+}
+
+#[test]
 fn a_graph_rejects_cudarc_slices() {
     with_driver(mock, &[], || {
         let dev = Device::open()?;

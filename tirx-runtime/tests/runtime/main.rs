@@ -15,5 +15,6 @@ mod rejections;
 mod resources;
 mod streams;
 mod tensor_maps;
+mod time;
 mod tuning;
 mod variants;

@@ -23,15 +23,20 @@ pub struct Gpu {
     /// Whether the model has been compared with measurements on it.
     pub is_calibrated: bool,
     /// In hertz.
-    pub boost_clock: f64,
-    /// What the power limit leaves of that while the tensor cores work without a pause.
-    pub sustained_clock: f64,
+    pub(crate) boost_clock: f64,
+    /// What the power limit leaves of that while the GPU draws as much as busy tensor cores do.
+    pub(crate) sustained_clock: f64,
+    /// The power that a busy L2 cache draws, and busy schedulers, over what busy tensor cores do.
+    pub(crate) traffic_power: f64,
+    pub(crate) issue_power: f64,
+    /// A kernel that takes this many seconds loses half as much of the clock as a long one.
+    pub(crate) power_window: f64,
     /// The seconds between two events around an empty kernel.
-    pub launch_latency: f64,
+    pub(crate) launch_latency: f64,
     /// The seconds from the end of one kernel to the start of the next in its stream.
-    pub launch_gap: f64,
-    pub sm: Sm,
-    pub memory: Memory,
+    pub(crate) launch_gap: f64,
+    pub(crate) sm: Sm,
+    pub(crate) memory: Memory,
 }
 
 /// One streaming multiprocessor. Lanes are results per cycle, and latencies are in cycles.
@@ -77,8 +82,8 @@ pub struct Sm {
     pub queue_depth: f64,
     /// The time between two warps' arrivals at barriers.
     pub barrier_interval: f64,
-    /// The share of the L1 cache's lines that can wait for their data at once.
-    pub pending_share: f64,
+    /// The time of the uniform instructions that set up a `wgmma`'s descriptors.
+    pub descriptor_cycles: f64,
     /// That of a `wgmma.fence`, at which the four warps meet.
     pub fence_latency: f64,
     /// From the end of a block to the first instruction of the next, and between two starts.
@@ -105,12 +110,11 @@ pub struct Memory {
     pub l2_rate: f64,
     /// A request takes it as long as this many bytes at least.
     pub l2_request_bytes: f64,
-    /// A buffer with this many lines reaches half of `l2_rate`, since it is in few of the slices.
-    pub l2_slices: f64,
+    /// A buffer of this many lines gets half of `l2_rate`, since it is spread unevenly over the slices.
+    pub l2_half_rate_lines: f64,
     /// The cycles between two atomics on one sector.
     pub atomic_interval: f64,
-    pub l2_bytes: f64,
-    /// The bytes that stay in it if all SMs read them: each half of a split cache keeps a copy.
+    /// The bytes that stay in the L2 cache if all SMs read them: each half of a split cache keeps a copy.
     pub l2_reuse_bytes: f64,
     /// The dirty bytes that it holds after a flush by writing.
     pub l2_dirty_bytes: f64,
@@ -140,20 +144,20 @@ const AMPERE: Sm = Sm {
     special_latency: 18.0,
     shared_latency: 29.0,
     mma_latency: 17.0,
-    async_mma_latency: 60.0,
+    async_mma_latency: 68.0,
     async_mma_interval: 16.0,
-    branch_latency: 10.0,
-    barrier_latency: 24.0,
+    branch_latency: 14.0,
+    barrier_latency: 32.0,
     cluster_latency: 180.0,
     tma_latency: 104.0,
     tma_interval: 32.0,
-    copy_interval: 4.0,
-    line_interval: 1.0,
-    queue_depth: 64.0,
+    copy_interval: 4.5,
+    line_interval: 1.1,
+    queue_depth: 80.0,
     barrier_interval: 2.0,
-    pending_share: 0.4,
+    descriptor_cycles: 16.0,
     fence_latency: 16.0,
-    block_latency: 500.0,
+    block_latency: 520.0,
     block_interval: 100.0,
 };
 
@@ -165,6 +169,7 @@ const HOPPER: Sm = Sm {
     tensor_rate: 2048.0,
     double_tensor_rate: 128.0,
     mma_share: 0.63,
+    copy_interval: 6.0,
     ..AMPERE
 };
 
@@ -186,8 +191,11 @@ const A100: Gpu = Gpu {
     sms: 108,
     is_calibrated: true,
     boost_clock: 1.41e9,
-    sustained_clock: 1.35e9,
-    launch_latency: 5.0e-6,
+    sustained_clock: 1.28e9,
+    traffic_power: 0.2,
+    issue_power: 0.45,
+    power_window: 250e-6,
+    launch_latency: 6.3e-6,
     launch_gap: 1.5e-6,
     sm: AMPERE,
     memory: Memory {
@@ -195,16 +203,15 @@ const A100: Gpu = Gpu {
         l2_latency: 206.0,
         dram_latency: 552.0,
         l2_spread: 40.0,
-        dram_spread: 70.0,
-        l2_request_bytes: 48.0,
-        l2_slices: 80.0,
-        half_line_cost: 1.5,
+        dram_spread: 88.0,
+        l2_request_bytes: 64.0,
+        l2_half_rate_lines: 240.0,
+        half_line_cost: 1.3,
         read_port: 64.0,
         write_port: 32.0,
         request_interval: 1.0,
         l2_rate: 3840.0,
         atomic_interval: 2.0,
-        l2_bytes: 40.0 * MIB,
         l2_reuse_bytes: 20.0 * MIB,
         l2_dirty_bytes: 20.0 * MIB,
         dram_bandwidth: 1.776e12,
@@ -218,15 +225,16 @@ const H100: Gpu = Gpu {
     target: Target::Sm90a,
     sms: 132,
     boost_clock: 1.98e9,
-    sustained_clock: 1.55e9,
-    launch_latency: 4.5e-6,
+    sustained_clock: 1.53e9,
+    launch_latency: 4.9e-6,
     sm: HOPPER,
     memory: Memory {
         l1_latency: 32.0,
         l2_latency: 280.0,
         dram_latency: 689.0,
-        l2_rate: 6000.0,
-        l2_bytes: 50.0 * MIB,
+        l2_rate: 6800.0,
+        l2_request_bytes: 80.0,
+        half_line_cost: 1.75,
         l2_reuse_bytes: 25.0 * MIB,
         l2_dirty_bytes: 25.0 * MIB,
         dram_bandwidth: 3.1e12,
@@ -239,7 +247,7 @@ const H100_HBM2E: Gpu = Gpu {
     name: "h100-hbm2e",
     product: "H100 with HBM2e",
     driver_name: None,
-    sustained_clock: 1.35e9,
+    sustained_clock: 1.44e9,
     memory: Memory { dram_bandwidth: 2.3e12, ..H100.memory },
     ..H100
 };
@@ -256,7 +264,6 @@ const L4: Gpu = Gpu {
     sm: ADA,
     memory: Memory {
         l2_rate: 1024.0,
-        l2_bytes: 48.0 * MIB,
         l2_reuse_bytes: 48.0 * MIB,
         dram_bandwidth: 0.3e12,
         ..H100.memory
@@ -274,7 +281,6 @@ const B200: Gpu = Gpu {
     sm: Sm { tensor_rate: 4096.0, mma_share: 0.25, ..HOPPER },
     memory: Memory {
         l2_rate: 8000.0,
-        l2_bytes: 126.0 * MIB,
         l2_reuse_bytes: 63.0 * MIB,
         dram_bandwidth: 7.7e12,
         ..H100.memory
@@ -291,12 +297,7 @@ const RTX_5090: Gpu = Gpu {
     boost_clock: 2.407e9,
     sustained_clock: 2.407e9,
     sm: Sm { tensor_rate: 256.0, ..ADA },
-    memory: Memory {
-        l2_bytes: 96.0 * MIB,
-        l2_reuse_bytes: 96.0 * MIB,
-        dram_bandwidth: 1.792e12,
-        ..H100.memory
-    },
+    memory: Memory { l2_reuse_bytes: 96.0 * MIB, dram_bandwidth: 1.792e12, ..H100.memory },
     ..L4
 };
 

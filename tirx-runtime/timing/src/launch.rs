@@ -12,8 +12,11 @@ use crate::report::{Estimate, Line, Resource, Stall, descending, line_name};
 use crate::reuse::{self, Buffer};
 use crate::sample::Sample;
 
-/// A burst of work that is much shorter than this many seconds does not lower the clock.
-const POWER_WINDOW: f64 = 100e-6;
+/// A launch is replayed again at its own clock if DRAM, which keeps its speed, is busier than this.
+const BUSY_DRAM: f64 = 0.5;
+/// A block hears from another after this many trips to the L2 cache: the data's store, the flag's
+/// store, the flag's load, and the data's load.
+const TRIPS_PER_LINK: f64 = 4.0;
 
 /// All that the model needs from the simulator.
 pub struct Sampled {
@@ -22,6 +25,7 @@ pub struct Sampled {
     pub occupancy: Occupancy,
     pub sample: Sample,
     pub buffers: Vec<Buffer>,
+    pub longest_chain: f64,
 }
 
 impl Sampled {
@@ -33,40 +37,57 @@ impl Sampled {
             (gpu.sms / geometry.blocks_per_cluster as u64, occupancy.blocks.into());
         let sample = Sample::take(tracer, groups, slots)?;
         let buffers = reuse::buffers(tracer, &program.code, &sample, groups * slots, gpu)?;
-        Ok(Sampled { geometry, program, occupancy, sample, buffers })
+        Ok(Sampled {
+            geometry,
+            program,
+            occupancy,
+            sample,
+            buffers,
+            longest_chain: tracer.longest_chain(),
+        })
     }
 
     /// `dirty_bytes` are in the L2 cache at the start, and `overhead` is the time of the launch itself.
     pub fn estimate(&self, kernel: &str, gpu: &Gpu, dirty_bytes: f64, overhead: f64) -> Estimate {
-        let Sampled { geometry, program, occupancy, sample, buffers } = self;
+        let Sampled { geometry, program, occupancy, sample, buffers, longest_chain } = self;
         let blocks_per_cluster = geometry.blocks_per_cluster;
         let blocks = geometry.clusters * blocks_per_cluster as u64;
         let sms = gpu.sms - gpu.sms % blocks_per_cluster as u64;
         let (traffic, dram_bytes) = traffic(buffers, dirty_bytes, gpu);
         let scaling = Scaling::of(sample, occupancy.blocks as usize);
-        let (occupancy, marks) = (*occupancy, scaling.marks);
-        let plan = Plan {
-            gpu,
-            program,
-            sample,
-            traffic: &traffic,
-            occupancy,
-            blocks_per_cluster,
-            sms,
-            marks,
+        let (occupancy, marks, traffic) = (*occupancy, scaling.marks, &traffic[..]);
+        let chain = longest_chain * TRIPS_PER_LINK * gpu.memory.l2_latency;
+        let replay_at = |clock| {
+            let outcome = replay(&Plan {
+                gpu,
+                clock,
+                program,
+                sample,
+                traffic,
+                occupancy,
+                blocks_per_cluster,
+                sms,
+                marks,
+            });
+            (scaling.cycles(&outcome).max(chain), outcome)
         };
-        let outcome = replay(&plan);
+        let share = |busy: f64, cycles: f64| {
+            (busy * sample.instructions / scaling.replayed / cycles).min(1.0)
+        };
 
-        let cycles = scaling.cycles(&outcome);
-        let share = |busy: f64| (busy * sample.instructions / scaling.replayed / cycles).min(1.0);
-        let mut utilisation =
-            Vec::from_iter(outcome.busy.iter().map(|&(resource, busy)| (resource, share(busy))));
-        let tensor_use =
-            utilisation.iter().find(|it| it.0 == Resource::Tensor).map_or(0.0, |it| it.1);
-        let clock = clock(
-            gpu,
-            tensor_use * blocks.min(sms) as f64 / gpu.sms as f64,
-            cycles / gpu.boost_clock,
+        let (mut cycles, mut outcome) = replay_at(gpu.boost_clock);
+        let use_of = |resource| {
+            outcome.busy.iter().find(|it| it.0 == resource).map_or(0.0, |it| share(it.1, cycles))
+        };
+        let in_sms = use_of(Resource::Tensor) + gpu.issue_power * use_of(Resource::Issue);
+        let power = in_sms * blocks.min(sms) as f64 / gpu.sms as f64
+            + gpu.traffic_power * use_of(Resource::L2);
+        let clock = clock(gpu, power, cycles / gpu.boost_clock);
+        if use_of(Resource::Dram) > BUSY_DRAM {
+            (cycles, outcome) = replay_at(clock);
+        }
+        let mut utilisation = Vec::from_iter(
+            outcome.busy.iter().map(|&(resource, busy)| (resource, share(busy, cycles))),
         );
         utilisation.sort_by(descending);
         let (stalls, lines) = stalls(&outcome, &program.code);
@@ -84,6 +105,7 @@ impl Sampled {
             dram_bytes,
             stalls,
             lines,
+            is_chain: cycles == chain,
             timeline: outcome.timeline.finish(clock),
         }
     }
@@ -146,13 +168,16 @@ impl Scaling {
     fn cycles(&self, outcome: &Outcome) -> f64 {
         let rate =
             (outcome.marks[1] - outcome.marks[0]) / (self.marks[1] - self.marks[0]).max(1) as f64;
-        ((outcome.end + self.left_out * rate) * self.stretch).max(1.0)
+        // A short replay can borrow from the queues, which the whole launch cannot.
+        let busiest = outcome.busy.iter().fold(0.0, |most, it| it.1.max(most)) / self.replayed;
+        ((outcome.end + self.left_out * rate.max(busiest)) * self.stretch).max(1.0)
     }
 }
 
-/// The clock of a kernel that would keep the tensor cores so busy for so long at the boost clock.
-fn clock(gpu: &Gpu, tensor_use: f64, seconds: f64) -> f64 {
-    let load = tensor_use * seconds / (seconds + POWER_WINDOW);
+/// The clock of a kernel that would draw so much power, in units of that of the tensor cores, for so
+/// long at the boost clock.
+fn clock(gpu: &Gpu, power: f64, seconds: f64) -> f64 {
+    let load = power * seconds / (seconds + gpu.power_window);
     gpu.boost_clock - (gpu.boost_clock - gpu.sustained_clock) * load
 }
 

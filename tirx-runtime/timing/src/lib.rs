@@ -19,8 +19,6 @@ mod stream;
 mod timeline;
 
 pub use gpu::{Gpu, UnknownGpu};
-#[doc(hidden)]
-pub use {launch::Sampled, machine::Program};
 pub use occupancy::{Limit, Occupancy};
 pub use report::{Bound, Estimate, Line, Resource, Stall};
 pub use stream::Stream;

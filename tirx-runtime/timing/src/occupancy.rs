@@ -9,6 +9,8 @@ const RESERVED_SHARED_BYTES: u64 = 1024;
 /// Shared memory and each thread's registers are allocated in these units.
 const SHARED_UNIT: u64 = 128;
 const REGISTER_UNIT: u32 = 8;
+/// The sizes that an SM's shared memory can be set to.
+const CARVE_OUTS_KIB: [u64; 9] = [8, 16, 32, 64, 100, 132, 164, 196, 228];
 
 /// The blocks that are resident on an SM, and what keeps out one more.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -74,9 +76,9 @@ impl Occupancy {
 
     /// What the shared memory of the resident blocks leaves of the L1 cache.
     pub(crate) fn l1_bytes(&self, gpu: &Gpu) -> u64 {
-        gpu.sm
-            .l1_bytes
-            .saturating_sub(u64::from(self.blocks) * (self.shared_bytes + RESERVED_SHARED_BYTES))
+        let used = u64::from(self.blocks) * (self.shared_bytes + RESERVED_SHARED_BYTES);
+        let carve_out = CARVE_OUTS_KIB.into_iter().map(|kib| kib << 10).find(|&it| it >= used);
+        gpu.sm.l1_bytes.saturating_sub(carve_out.unwrap_or(used))
     }
 }
 

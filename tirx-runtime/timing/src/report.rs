@@ -11,6 +11,8 @@ use crate::timeline::Timeline;
 
 /// A resource that is at least this busy bounds a kernel.
 const SATURATED: f64 = 0.7;
+/// Shares that differ by less are about the same.
+const NEARLY: f64 = 0.05;
 /// Smaller shares are not printed.
 const NEGLIGIBLE: f64 = 0.01;
 const PRINTED_LINES: usize = 10;
@@ -90,6 +92,8 @@ impl Stall {
 pub enum Bound {
     /// Starting it takes longer than its work.
     Launch,
+    /// Its blocks wait for each other in turn.
+    Chain,
     /// This is busy nearly all the time.
     Throughput(Resource),
     /// Nothing is that busy, and the warps wait longest for this.
@@ -139,6 +143,7 @@ pub struct Estimate {
     pub stalls: Vec<(Stall, f64)>,
     /// The same for each line.
     pub lines: Vec<Line>,
+    pub(crate) is_chain: bool,
     pub(crate) timeline: Timeline,
 }
 
@@ -158,8 +163,13 @@ impl Estimate {
     /// What sets its time.
     pub fn bound(&self) -> Bound {
         let is_wait = |stall: &Stall| !matches!(stall, Stall::Issuing | Stall::NotSelected);
-        match self.utilisation.first() {
+        // Where the tensor cores are as busy as what feeds them, no other change would gain much.
+        let lead = |&&(resource, share): &&(Resource, f64)| {
+            share + if resource == Resource::Tensor { NEARLY } else { 0.0 }
+        };
+        match self.utilisation.iter().max_by(|a, b| lead(a).total_cmp(&lead(b))) {
             _ if 2.0 * self.overhead > self.seconds => Bound::Launch,
+            _ if self.is_chain => Bound::Chain,
             Some(&(resource, share)) if share >= SATURATED => Bound::Throughput(resource),
             _ => {
                 Bound::Latency(self.stalls.iter().map(|it| it.0).find(is_wait).unwrap_or_default())
@@ -177,6 +187,7 @@ impl fmt::Display for Bound {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Bound::Launch => f.write_str("the latency of the launch"),
+            Bound::Chain => f.write_str("blocks that wait for each other in turn"),
             Bound::Throughput(resource) => write!(f, "the throughput of the {}", resource.name()),
             Bound::Latency(stall) => write!(f, "latency: warps wait longest for {}", stall.name()),
         }

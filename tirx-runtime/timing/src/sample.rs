@@ -34,12 +34,9 @@ pub struct Sample {
     pub instructions: f64,
     /// The instructions of all clusters.
     pub grid_instructions: f64,
-    /// Whether the clusters differ in their number of instructions.
-    pub is_uneven: bool,
 }
 
 pub struct Traced {
-    pub cluster: u64,
     pub trace: Trace,
     /// Those of the whole cluster, of which the trace may have only the start.
     pub instructions: u64,
@@ -116,6 +113,8 @@ impl Sample {
     pub fn take(tracer: &mut Tracer, sms: u64, slots: u64) -> Result<Sample, TraceError> {
         // A first trace shows what the counts depend on, and finds a deadlock where it starts.
         tracer.record(0, REPLAYED_INSTRUCTIONS / 64)?;
+        // An extent or a mask that is wrong shows at the end of the grid.
+        tracer.record(tracer.geometry().clusters - 1, REPLAYED_INSTRUCTIONS / 64)?;
         let mut survey = Survey::take(tracer, SURVEYS[0])?;
         if survey.is_uneven() && survey.clusters > SURVEYS[0] {
             survey = Survey::take(tracer, SURVEYS[1])?;
@@ -151,7 +150,7 @@ impl Sample {
             } else {
                 instructions as f64 * fraction / 2.0
             };
-            Ok(Traced { cluster, trace: tracer.record(cluster, limit as u64)?, instructions })
+            Ok(Traced { trace: tracer.record(cluster, limit as u64)?, instructions })
         });
         Ok(Sample {
             traces: traces.collect::<Result<_, TraceError>>()?,
@@ -160,7 +159,6 @@ impl Sample {
             clusters,
             instructions: dealt_instructions + (skipped_waves * slots) as f64 * survey.mean(),
             grid_instructions: survey.clusters as f64 * survey.mean(),
-            is_uneven: survey.is_uneven(),
         })
     }
 }

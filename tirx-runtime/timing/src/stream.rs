@@ -8,6 +8,7 @@ use tirx_sim::trace::{TraceError, Tracer};
 use crate::gpu::Gpu;
 use crate::launch::Sampled;
 use crate::report::Estimate;
+use crate::timeline::{MAX_SLICES, Timeline};
 
 /// The launches and copies of one stream.
 #[derive(Clone, Debug)]
@@ -69,9 +70,13 @@ impl Stream {
             (buffer.fetched, buffer.cold) =
                 (buffer.fetched * (1.0 - kept), buffer.cold * (1.0 - kept));
         }
-        let estimate = sampled.estimate(kernel, self.gpu, self.dirty_bytes, self.overhead());
-        self.launches.push((self.seconds, estimate.clone()));
+        let mut estimate = sampled.estimate(kernel, self.gpu, self.dirty_bytes, self.overhead());
+        if self.launches().map(|it| it.timeline.len()).sum::<usize>() > MAX_SLICES {
+            estimate.timeline = Timeline::default();
+        }
+        let start = self.seconds;
         self.seconds += estimate.seconds;
+        self.launches.push((start, estimate));
 
         let allocated: f64 = sampled.buffers.iter().map(|it| it.allocated()).sum();
         let dirtied: f64 = sampled.buffers.iter().map(|it| it.dirtied()).sum();

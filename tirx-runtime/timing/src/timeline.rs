@@ -10,8 +10,8 @@ use tirx_sim::trace::Code;
 use crate::machine::{Cost, PIPES, Pipe};
 use crate::report::{Stall, line_name};
 
-/// A timeline ends once it has this many slices.
-const MAX_SLICES: usize = 200_000;
+/// A launch's timeline ends once it has this many slices, and later launches then get none.
+pub const MAX_SLICES: usize = 200_000;
 /// A shorter wait, in cycles, counts as part of the work around it.
 const SHORTEST_WAIT: f64 = 40.0;
 
@@ -165,6 +165,10 @@ pub struct Timeline {
 }
 
 impl Timeline {
+    pub fn len(&self) -> usize {
+        self.slices.len()
+    }
+
     /// Its trace events, from `start` seconds on. Each SM is a process, numbered on from `processes`.
     pub fn events(&self, kernel: &str, start: f64, processes: &mut usize) -> Vec<Value> {
         let mut by_track = BTreeMap::<_, Vec<&Slice>>::new();

@@ -58,7 +58,8 @@ def check(name: str, tirx: Path, out: Path) -> str | None:
     write(compiled, folder)
     if missing := [it for it in case.uses if not re.search(it, code)]:
         return f"the compiler did not emit {', '.join(missing)}"
-    for verb, file in [("check", "kernel.ptx"), ("run", "launch.json")]:
+    commands = {"check": "kernel.ptx", "run": "launch.json", "time": "launch.json"}
+    for verb, file in commands.items():
         done = subprocess.run(
             [tirx, verb, folder / file],
             env={**os.environ, "TIRX_DEVICE": "sim"},

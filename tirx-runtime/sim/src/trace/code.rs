@@ -149,7 +149,9 @@ impl Code {
         for &(reg, preset) in &kernel.presets {
             operands[reg.0 as usize] = match preset {
                 Preset::Thread(_) | Preset::Lane | Preset::LaneMask(_) => Operand::Thread,
-                Preset::Block(_) | Preset::Cluster(_) | Preset::Warp | Preset::SmId => Operand::Block,
+                Preset::Block(_) | Preset::Cluster(_) | Preset::Warp | Preset::SmId => {
+                    Operand::Block
+                }
                 Preset::BlockInCluster(_) | Preset::BlockRank => Operand::Block,
                 _ => Operand::Constant,
             };

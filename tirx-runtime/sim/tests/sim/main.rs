@@ -12,6 +12,7 @@ mod scalar;
 mod sparse;
 mod strict;
 mod tensor_memory;
+mod trace;
 
 use tirx_abi::{DType, Target};
 use tirx_sim::{Error, Fault, Gpu, Launch, Options, Stats, TensorMap};

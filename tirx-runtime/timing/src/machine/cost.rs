@@ -53,7 +53,8 @@ impl Cost {
             Kind::Store => instruction.reads.len().saturating_sub(1),
             _ => instruction.writes.len(),
         };
-        let memory = |pipe, latency| Cost { pipe, occupancy: 4.0 * words.clamp(1, 4) as f64, latency };
+        let memory =
+            |pipe, latency| Cost { pipe, occupancy: 4.0 * words.clamp(1, 4) as f64, latency };
         match (class, &instruction.kind) {
             (Class::Integer, _) => arithmetic(Pipe::None, 128.0, sm.arithmetic_latency),
             (Class::Logic, _) => arithmetic(Pipe::Alu, sm.integer_lanes, sm.arithmetic_latency),
@@ -76,6 +77,9 @@ impl Cost {
                     true => memory(Pipe::Global, gpu.memory.l2_latency),
                     false => memory(Pipe::LoadStore, sm.shared_latency),
                 }
+            }
+            (_, Kind::Wgmma(_)) => {
+                Cost { pipe: Pipe::Uniform, occupancy: sm.descriptor_cycles, latency: 1.0 }
             }
             (_, Kind::Mbarrier | Kind::TensorMove | Kind::Barrier) => {
                 Cost { pipe: Pipe::None, occupancy: 1.0, latency: sm.shared_latency }

@@ -63,7 +63,6 @@ pub struct Program {
     pub registers: u32,
     /// The most values that loops keep in local memory.
     pub spilled: u32,
-    pub needed: (u32, u32),
 }
 
 impl Program {
@@ -71,7 +70,8 @@ impl Program {
         let (mut blocks, mut widths) = select::select(&code, &gpu.sm);
         let liveness = Liveness::of(&code, &blocks, &widths);
         let kind = |op: &Op| &code.instructions[op.instruction].kind;
-        let wgmmas = blocks.iter().flat_map(|it| &it.ops).filter(|op| matches!(kind(op), Kind::Wgmma(_)));
+        let wgmmas =
+            blocks.iter().flat_map(|it| &it.ops).filter(|op| matches!(kind(op), Kind::Wgmma(_)));
         let scheduler = Scheduler {
             code: &code,
             widths: &widths,
@@ -81,7 +81,8 @@ impl Program {
         };
         let mut needs = Vec::new();
         for (at, block) in blocks.iter_mut().enumerate() {
-            let can_wait = |op: &Op| op.class != Class::Other || matches!(kind(op), Kind::Load { .. });
+            let can_wait =
+                |op: &Op| op.class != Class::Other || matches!(kind(op), Kind::Load { .. });
             let live = scheduler.schedule(at, &scheduler.sink(&block.ops, can_wait), 0).pressure;
             needs.push(live * HELD_TENTHS / 10 + RESERVED_REGISTERS);
             block.ops = scheduler.sink(&block.ops, |op| op.class != Class::Other);
@@ -108,7 +109,7 @@ impl Program {
             spilled = spilled.max(excess);
         }
         let registers = if trades { allowed } else { usable };
-        Program { blocks, values: widths.len(), registers, spilled, code, needed: (needed, 0) }
+        Program { blocks, values: widths.len(), registers, spilled, code }
     }
 }
 

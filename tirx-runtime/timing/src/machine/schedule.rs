@@ -6,12 +6,14 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use tirx_sim::trace::{Code, Kind, Queue};
 
 use super::Op;
-use super::class::Opcode;
+use super::class::{Class, Opcode};
 use super::cost::{Cost, PIPES};
 use super::liveness::{Liveness, words};
 
 /// The scheduler picks among this many ready instructions: those that come first in the text.
 const WINDOW: usize = 48;
+/// An instruction whose chain is shorter than the longest by more cycles than this can wait.
+const SLACK: f64 = 48.0;
 
 /// A kernel's blocks are scheduled with this.
 pub struct Scheduler<'a> {
@@ -65,7 +67,9 @@ impl Scheduler<'_> {
         };
         let mut resources = vec![(Order, false)];
         match instruction.kind {
-            Kind::Branch(_) | Kind::Call | Kind::Return => resources = vec![(Order, true), (End, true)],
+            Kind::Branch(_) | Kind::Call | Kind::Return => {
+                resources = vec![(Order, true), (End, true)]
+            }
             _ if self.is_address_arithmetic(op) => resources = vec![(End, false)],
             Kind::Arithmetic | Kind::Parameter | Kind::Exchange | Kind::Mma(_) | Kind::Hint => {}
             Kind::Load { .. } if instruction.opcode.contains(".nc") => {}
@@ -85,7 +89,9 @@ impl Scheduler<'_> {
 
     fn is_address_arithmetic(&self, op: &Op) -> bool {
         let opcode = Opcode(&self.code.instructions[op.instruction].opcode);
-        op.class.is_integer() && opcode.is_integer() && op.registers().all(|reg| !self.accumulators.contains(&reg))
+        op.class.is_integer()
+            && opcode.is_integer()
+            && op.registers().all(|reg| !self.accumulators.contains(&reg))
     }
 
     /// Moves each instruction for which `sinks` holds down to the first that needs it, which keeps
@@ -156,8 +162,15 @@ impl Scheduler<'_> {
         while let Some(&first) = ready.first() {
             let start = |at: usize| now.max(earliest[at]).max(pipes[costs[at].pipe as usize]);
             let room = limit.saturating_sub(pressure.live).into();
-            let fitting =
-                ready.iter().copied().take(WINDOW).filter(|&at| pressure.growth(&ops[at]) <= room);
+            let window = || ready.iter().copied().take(WINDOW);
+            let critical = window().map(|at| heights[at]).fold(0.0, f64::max) - SLACK;
+            // Registers that are to spare go to loads, and not to arithmetic that can wait.
+            let fitting = window().filter(|&at| match pressure.growth(&ops[at]) {
+                ..=0 => true,
+                growth => {
+                    growth <= room && (ops[at].class == Class::Other || heights[at] >= critical)
+                }
+            });
             let by_urgency = |&a: &usize, &b: &usize| {
                 start(a).total_cmp(&start(b)).then(heights[b].total_cmp(&heights[a]))
             };

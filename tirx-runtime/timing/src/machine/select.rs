@@ -99,7 +99,9 @@ fn fold_constants(candidates: &mut Vec<Candidate>, code: &Code, widths: &mut [u3
         let is_parameter = it.source.kind == Kind::Parameter;
         let is_constant = !is_parameter && !it.reads.is_empty() && all(&|reg| is_literal[reg]);
         let is_in_constant_bank = (is_parameter || it.opcode().is_copy())
-            && all(&|reg| widths[reg] == 0 && !matches!(code.operands[reg], Operand::Thread | Operand::Block));
+            && all(&|reg| {
+                widths[reg] == 0 && !matches!(code.operands[reg], Operand::Thread | Operand::Block)
+            });
         let is_final = it.writes.iter().all(|&reg| definitions[reg as usize] == 1);
         let folds = it.is_pure() && is_final && (is_constant || is_in_constant_bank);
         for &reg in it.writes.iter().filter(|_| folds) {
@@ -267,8 +269,10 @@ fn narrow_registers(candidates: &mut [Candidate], code: &Code, widths: &mut [u32
     for (at, candidate) in candidates.iter().enumerate() {
         candidate.reads.iter().for_each(|&reg| readers[reg as usize].push(at));
         let (opcode, source) = (candidate.opcode(), candidate.source);
-        let is_integer = opcode.is_integer() && candidate.expansion.iter().all(|it| it.0.is_integer());
-        let reads_thread = source.reads.iter().any(|&it| code.operands[it as usize] == Operand::Thread);
+        let is_integer =
+            opcode.is_integer() && candidate.expansion.iter().all(|it| it.0.is_integer());
+        let reads_thread =
+            source.reads.iter().any(|&it| code.operands[it as usize] == Operand::Thread);
         if !is_broadcast(candidate) && (reads_thread || !is_integer) {
             varying.push(at);
         }
@@ -286,7 +290,9 @@ fn narrow_registers(candidates: &mut [Candidate], code: &Code, widths: &mut [u32
     let definitions = occurrences(candidates, widths.len(), |it| &it.writes);
     for candidate in candidates {
         let opcode = candidate.opcode();
-        let widens = candidate.reads.len() == 1 && !candidate.has_fused && (opcode.has("wide") || opcode.0 == "cvt.s64.s32");
+        let widens = candidate.reads.len() == 1
+            && !candidate.has_fused
+            && (opcode.has("wide") || opcode.0 == "cvt.s64.s32");
         for reg in candidate.writes.iter().map(|&reg| reg as usize) {
             if !is_varying[reg] {
                 widths[reg] = 1;
@@ -299,7 +305,9 @@ fn narrow_registers(candidates: &mut [Candidate], code: &Code, widths: &mut [u32
 
 /// Whether it gives all lanes the value of one that a constant names.
 fn is_broadcast(candidate: &Candidate) -> bool {
-    candidate.opcode().name() == "shfl" && candidate.opcode().has("idx") && candidate.reads.len() == 1
+    candidate.opcode().name() == "shfl"
+        && candidate.opcode().has("idx")
+        && candidate.reads.len() == 1
 }
 
 /// Appends a candidate's machine instructions, which pass their work on in new registers.

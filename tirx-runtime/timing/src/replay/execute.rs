@@ -119,7 +119,9 @@ impl Replay<'_> {
             Kind::GlobalFence => {
                 Then::Waits(now.max(warp.global_stores) + gpu.memory.l2_latency, Stall::Fence)
             }
-            Kind::Fence => Then::Waits(warp.shared_stores.max(now + gpu.sm.fence_latency), Stall::Fence),
+            Kind::Fence => {
+                Then::Waits(warp.shared_stores.max(now + gpu.sm.fence_latency), Stall::Fence)
+            }
             Kind::Branch(_) | Kind::Call | Kind::Return => {
                 Then::Waits(now + gpu.sm.branch_latency, Stall::Branch)
             }
@@ -226,7 +228,11 @@ impl Replay<'_> {
         };
         let warp = &self.warps[index];
         let barrier = &mut self.clusters[warp.slot].blocks[warp.sm].barriers[usize::from(id)];
-        let arrives_at = self.sms[warp.sm].barriers.serve(now, self.gpu.sm.barrier_interval).max(warp.shared_stores) + self.gpu.sm.barrier_latency;
+        let arrives_at = self.sms[warp.sm]
+            .barriers
+            .serve(now, self.gpu.sm.barrier_interval)
+            .max(warp.shared_stores)
+            + self.gpu.sm.barrier_latency;
         barrier.arrive(arrives_at, threads.map(|threads| threads as usize / 32));
         if waits {
             barrier.waiting.push(index);

@@ -13,6 +13,10 @@ use crate::gpu::Gpu;
 use crate::sample::scramble;
 
 const LINE_BYTES: u64 = 128;
+/// DRAM opens a page of this many lines at once.
+const LINES_PER_PAGE: u64 = 8;
+/// The slices of the L2 cache, each of which applies atomics on its own.
+const L2_SLICES: f64 = 80.0;
 /// An SM keeps issuing requests until the L2 cache or DRAM is this many cycles behind.
 const BACKLOG_CYCLES: f64 = 1200.0;
 
@@ -43,6 +47,12 @@ pub struct Traffic {
     pub cold: f64,
 }
 
+impl Traffic {
+    fn lines(&self) -> f64 {
+        (self.addresses.end - self.addresses.start).div_ceil(LINE_BYTES) as f64
+    }
+}
+
 /// The block that makes an access.
 #[derive(Clone, Copy)]
 pub struct Requester {
@@ -68,11 +78,11 @@ struct CachedLine {
 
 pub struct MemoryPath<'a> {
     gpu: &'a Gpu,
+    clock: f64,
     traffic: &'a [Traffic],
     l1: Vec<CachedLine>,
-    /// When each of the latest lines that missed it arrives, oldest first, and how many may be pending.
+    /// When each of the latest lines that missed it arrives, oldest first.
     pending: VecDeque<f64>,
-    most_pending: usize,
     requests: u64,
     pub load_store: Server,
     /// The banks of shared memory and the L1 cache. The load/store unit never waits for the other
@@ -94,6 +104,7 @@ struct Requests {
     /// The bytes that would take the L2 cache, and DRAM, as long if they were whole lines.
     l2_bytes: f64,
     dram_bytes: f64,
+    last_line: Option<u64>,
 }
 
 pub fn wavefronts(effects: &[Event]) -> f64 {
@@ -127,14 +138,14 @@ fn for_lines(effects: &[Event], mut visit: impl FnMut(u64, u8)) {
 }
 
 impl<'a> MemoryPath<'a> {
-    pub fn new(gpu: &'a Gpu, traffic: &'a [Traffic], l1_bytes: u64) -> Self {
+    pub fn new(gpu: &'a Gpu, clock: f64, traffic: &'a [Traffic], l1_bytes: u64) -> Self {
         let idle = Server::default();
         MemoryPath {
             gpu,
+            clock,
             traffic,
             l1: vec![CachedLine::default(); (l1_bytes / LINE_BYTES).max(1) as usize],
             pending: VecDeque::new(),
-            most_pending: ((l1_bytes / LINE_BYTES) as f64 * gpu.sm.pending_share) as usize,
             requests: 0,
             load_store: idle,
             banks: idle,
@@ -172,12 +183,16 @@ impl<'a> MemoryPath<'a> {
     pub fn access(&mut self, now: f64, effects: &[Event], access: Access, by: Requester) -> f64 {
         let (memory, mut requests) = (&self.gpu.memory, Requests::default());
         let (mut lines, mut bytes, mut hits_ready_at, mut missed) = (0.0, 0.0, 0.0f64, Vec::new());
+        // Blocks replay the same trace, so they find each other's lines only in a buffer that is small
+        // enough to stay in the cache.
+        let is_small =
+            self.traffic_of(effects).is_some_and(|it| 2.0 * it.lines() <= self.l1.len() as f64);
+        let owner = if is_small { 0 } else { by.number };
         for_lines(effects, |line, mut sectors| {
             lines += 1.0;
             bytes += f64::from(sectors.count_ones()) * SECTOR_BYTES as f64;
             if access == (Access::Read { cached: true }) {
-                // Blocks replay the same trace, and must not find each other's lines.
-                let tag = line ^ by.number << 44;
+                let tag = line ^ owner << 44;
                 let index = ((u128::from(scramble(tag)) * self.l1.len() as u128) >> 40) as usize;
                 let cached = &mut self.l1[index];
                 if cached.tag != tag {
@@ -188,17 +203,20 @@ impl<'a> MemoryPath<'a> {
                 cached.sectors |= sectors;
                 missed.extend((sectors != 0).then_some(index));
             }
-            requests.add(self.gpu, access, sectors);
+            requests.add(self.gpu, access, line, sectors);
         });
         let copies = wavefronts(effects);
         let least = if copies > 0.0 { self.gpu.sm.copy_interval.max(copies) } else { 1.0 };
         let cycles = (lines * self.gpu.sm.line_interval).max(least);
         self.banks.serve(now, copies.max(bytes / LINE_BYTES as f64));
-        let evicted = (self.pending.len() + missed.len()).saturating_sub(self.most_pending).min(self.pending.len());
+        // A line that is pending holds its place in the cache.
+        let evicted = (self.pending.len() + missed.len())
+            .saturating_sub(self.l1.len())
+            .min(self.pending.len());
         let has_room_at = self.pending.drain(..evicted).fold(now, f64::max);
         let sent = self.load_store.serve(has_room_at, cycles);
         let done = self.request(sent, effects, access, bytes, &requests, by);
-        self.pending.extend(missed.iter().map(|_| done));
+        self.pending.extend(std::iter::repeat_n(done, missed.len()));
         missed.into_iter().for_each(|index| self.l1[index].ready_at = done);
         done.max(hits_ready_at).max(sent + memory.l1_latency - 1.0)
     }
@@ -206,8 +224,13 @@ impl<'a> MemoryPath<'a> {
     /// A bulk copy, which passes by the load/store unit and the L1 cache. Returns when it completes.
     pub fn bulk(&mut self, now: f64, effects: &[Event], access: Access, by: Requester) -> f64 {
         let mut requests = Requests::default();
-        for_lines(effects, |_, sectors| requests.add(self.gpu, access, sectors));
+        for_lines(effects, |line, sectors| requests.add(self.gpu, access, line, sectors));
         self.request(now, effects, access, requests.bytes, &requests, by)
+    }
+
+    fn traffic_of(&self, effects: &[Event]) -> Option<&'a Traffic> {
+        let start = global_rows(effects).next()?.start;
+        self.traffic.iter().find(|it| it.addresses.contains(&start))
     }
 
     /// Sends `requests` to the L2 cache, for accesses of `bytes` of which the L1 cache had the rest.
@@ -220,30 +243,26 @@ impl<'a> MemoryPath<'a> {
         requests: &Requests,
         by: Requester,
     ) -> f64 {
-        let start = global_rows(effects).next().map(|rows| rows.start);
-        let Some(traffic) =
-            self.traffic.iter().find(|it| start.is_some_and(|at| it.addresses.contains(&at)))
-        else {
-            return now;
-        };
-        let (memory, size) =
-            (&self.gpu.memory, (traffic.addresses.end - traffic.addresses.start) as f64);
+        let Some(traffic) = self.traffic_of(effects) else { return now };
+        let (memory, lines) = (&self.gpu.memory, traffic.lines());
         let (port, per_byte) = match access {
             Access::Read { .. } => (&mut self.read_port, traffic.per_read),
             Access::Write => (&mut self.write_port, traffic.per_write),
             Access::Atomic => (&mut self.write_port, traffic.per_read + traffic.per_write),
         };
-        let dram_rate = memory.dram_bandwidth / self.gpu.boost_clock;
-        let from_dram = self.dram.serve(now, by.weight * (bytes + requests.dram_bytes - requests.bytes) * per_byte / dram_rate);
+        let dram_rate = memory.dram_bandwidth / self.clock;
+        let from_dram = self.dram.serve(
+            now,
+            by.weight * (bytes + requests.dram_bytes - requests.bytes) * per_byte / dram_rate,
+        );
         if requests.bytes == 0.0 {
             return now;
         }
         let mut served = port.serve(now, requests.port_cycles);
-        let lines = (size / LINE_BYTES as f64).max(1.0);
-        let rate = memory.l2_rate * lines / (lines + memory.l2_slices);
+        let rate = memory.l2_rate * lines / (lines + memory.l2_half_rate_lines);
         served = served.max(self.l2.serve(now, by.weight * requests.l2_bytes / rate));
         if access == Access::Atomic {
-            let slices = lines.min(memory.l2_slices);
+            let slices = lines.min(L2_SLICES);
             let sectors = by.weight * requests.bytes / SECTOR_BYTES as f64;
             served = served.max(self.atomics.serve(now, sectors * memory.atomic_interval / slices));
         }
@@ -252,7 +271,8 @@ impl<'a> MemoryPath<'a> {
         self.requests += 1;
         let delay = slowest_of(requests.lines, self.requests) - 1.0;
         if access != Access::Write && draw < traffic.cold {
-            (served + memory.l2_latency).max(from_dram + memory.dram_latency + delay * memory.dram_spread)
+            (served + memory.l2_latency)
+                .max(from_dram + memory.dram_latency + delay * memory.dram_spread)
         } else {
             served + memory.l2_latency + delay * memory.l2_spread
         }
@@ -267,7 +287,7 @@ fn slowest_of(count: f64, seed: u64) -> f64 {
 
 impl Requests {
     /// Adds a request for some sectors of one line.
-    fn add(&mut self, gpu: &Gpu, access: Access, sectors: u8) {
+    fn add(&mut self, gpu: &Gpu, access: Access, line: u64, sectors: u8) {
         let (memory, bytes) = (&gpu.memory, f64::from(sectors.count_ones()) * SECTOR_BYTES as f64);
         let rate = if matches!(access, Access::Read { .. }) {
             memory.read_port
@@ -276,11 +296,16 @@ impl Requests {
         };
         if sectors != 0 {
             let is_half = sectors & 0b11 == 0 || sectors & 0b1100 == 0;
+            let is_far = self
+                .last_line
+                .replace(line)
+                .is_some_and(|last| last.abs_diff(line) >= LINES_PER_PAGE);
             self.lines += 1.0;
             self.bytes += bytes;
             self.port_cycles += (bytes / rate).max(memory.request_interval);
             self.l2_bytes += bytes.max(memory.l2_request_bytes);
-            self.dram_bytes += if is_half { bytes * memory.half_line_cost } else { bytes };
+            self.dram_bytes +=
+                if is_half && is_far { bytes * memory.half_line_cost } else { bytes };
         }
     }
 }

@@ -30,6 +30,7 @@ const NAMED_BARRIERS: usize = 16;
 #[derive(Clone, Copy)]
 pub struct Plan<'a> {
     pub gpu: &'a Gpu,
+    pub clock: f64,
     pub program: &'a Program,
     pub sample: &'a Sample,
     pub traffic: &'a [Traffic],
@@ -114,8 +115,9 @@ pub fn replay(plan: &Plan) -> Outcome {
     let scripts: Vec<Vec<Script>> =
         traces.map(|warps| warps.iter().map(|it| listing.script(it)).collect()).collect();
     let sm = || Sm {
-        memory: MemoryPath::new(gpu, plan.traffic, plan.occupancy.l1_bytes(gpu)),
-        tma: Server::default(), barriers: Server::default(),
+        memory: MemoryPath::new(gpu, plan.clock, plan.traffic, plan.occupancy.l1_bytes(gpu)),
+        tma: Server::default(),
+        barriers: Server::default(),
     };
     let slots = plan.sample.sequence.len().min(plan.occupancy.blocks as usize);
     let warps = slots * scripts[0].len();

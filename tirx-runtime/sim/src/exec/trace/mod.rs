@@ -8,16 +8,18 @@ mod loops;
 mod observe;
 mod recorder;
 mod slice;
+mod waits;
 
 use std::cell::RefCell;
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 
-use self::hazards::{Accesses, Extents};
+use self::hazards::Writes;
 use self::recorder::Limits;
 pub use self::recorder::{Polled, Recorder};
 use self::slice::Slice;
 pub use self::slice::{Purpose, Role};
+use self::waits::Waits;
 use super::cluster::{Cluster, Status};
 use super::grid::Grid;
 use crate::Error;
@@ -43,7 +45,8 @@ pub enum Interrupt {
 /// What all runs of a tracer share.
 pub struct Session<'a> {
     stale: &'a [Range<u64>],
-    accesses: RefCell<Accesses>,
+    global_writes: RefCell<Writes>,
+    waits: RefCell<Waits>,
     interrupt: RefCell<Option<Interrupt>>,
 }
 
@@ -71,19 +74,25 @@ pub struct Tracer<'a> {
     /// Once clusters are known to communicate, the instructions of each that has run with the
     /// others.
     joint_counts: Option<BTreeMap<u64, u64>>,
+    first_wave_chain: u64,
 }
 
 impl<'a> Tracer<'a> {
     pub(crate) fn new(grid: &'a Grid<'a>, stale: &'a [Range<u64>]) -> Self {
-        let (stores, extents) = (BTreeSet::new(), || Extents::new(grid.kernel.code.len()));
-        let accesses = RefCell::new(Accesses { reads: extents(), writes: extents() });
+        let stores = BTreeSet::new();
         Tracer {
             grid,
-            session: Session { stale, accesses, interrupt: RefCell::new(None) },
+            session: Session {
+                stale,
+                global_writes: RefCell::default(),
+                waits: RefCell::default(),
+                interrupt: RefCell::new(None),
+            },
             slices: slices(grid, &stores),
             stores,
             counting: Purpose::Branches,
             joint_counts: None,
+            first_wave_chain: 0,
         }
     }
 
@@ -106,6 +115,12 @@ impl<'a> Tracer<'a> {
     /// The addresses of the allocation that holds `address`.
     pub fn allocation(&self, address: u64) -> Option<Range<u64>> {
         self.grid.global.nearest(address).map(|it| it.base..it.base + it.bytes)
+    }
+
+    /// How many clusters wait for each other in turn, as far as the traces so far have shown.
+    pub fn longest_chain(&self) -> f64 {
+        let waves = self.grid.cluster_count() as f64 / self.grid.resident_clusters() as f64;
+        self.first_wave_chain as f64 * waves.max(1.0)
     }
 
     /// The trace of a cluster. It ends soon after `limit` instructions, with all warps about equally
@@ -228,7 +243,8 @@ impl<'a> Tracer<'a> {
         let (room, mut waiting) = (grid.resident_clusters(), 0..grid.cluster_count());
         let wanted = wanted % room as u64;
         let (mut resident, mut counts, mut found) = (Vec::new(), BTreeMap::new(), None);
-        let (mut changes, mut steps) = (0, 0);
+        let (mut changes, mut steps, mut chain, mut backwards) = (0, 0, 0, false);
+        self.session.waits.take();
         loop {
             for index in waiting.by_ref().take(room - resident.len()) {
                 let recorded = if index == wanted { limits.recorded } else { 0 };
@@ -238,6 +254,10 @@ impl<'a> Tracer<'a> {
                 resident.push((cluster, changes, grid.options.step_limit));
             }
             let (changes_before, mut all_stuck) = (changes, true);
+            // Going backwards makes a cluster wait that needs an earlier one, and forwards ends all
+            // such waits in one pass.
+            backwards = !backwards;
+            resident.sort_by_key(|it| if backwards { !it.0.index } else { it.0.index });
             for (mut cluster, seen, mut fuel) in std::mem::take(&mut resident) {
                 let status = cluster.run(seen != changes, &mut fuel)?;
                 changes += cluster.memory.take_global_changes();
@@ -251,17 +271,23 @@ impl<'a> Tracer<'a> {
                 counts.insert(index, finding.instructions);
                 found = found.or((index == wanted).then_some(finding));
             }
-            let in_first_wave = resident.first().is_some_and(|it| it.0.index < room as u64);
+            let in_first_wave = resident.iter().any(|it| it.0.index < room as u64);
+            if !in_first_wave && chain == 0 {
+                chain = self.session.waits.borrow().longest_chain();
+            }
             let is_done = resident.is_empty() && waiting.is_empty();
             if let Some(found) =
                 found.take_if(|_| is_done || (!in_first_wave && steps > JOINT_STEPS))
             {
                 drop(resident);
                 self.joint_counts = Some(counts);
+                self.first_wave_chain = chain;
                 return Ok(found);
             }
-            if let Some((cluster, ..)) =
-                resident.first().filter(|_| all_stuck && changes == changes_before)
+            if let Some((cluster, ..)) = resident
+                .iter()
+                .min_by_key(|it| it.0.index)
+                .filter(|_| all_stuck && changes == changes_before)
             {
                 return Err(cluster.deadlock(waiting.end - waiting.start));
             }

@@ -231,7 +231,7 @@ impl<'a> Cluster<'a> {
             let map = self.resolve(at, lane, bulk.tensor_map(), Use::Read.span(MAP_BYTES, 64))?;
             // A trace needs the map even if it moves no data.
             if let Some(map) = generic_address(map) {
-                self.need(at, map..map + MAP_BYTES as u64)?;
+                self.need(map..map + MAP_BYTES as u64)?;
             }
             let boxes = self.boxes(at, lane, bulk)?;
             let (global, shared) =
@@ -253,7 +253,7 @@ impl<'a> Cluster<'a> {
 
     fn read_anywhere_in_shared(&mut self, at: Active) -> Outcome<()> {
         match self.recorder().slice.roles[at.pc] {
-            Role::Execute => self.need(at, SHARED_WINDOW..SHARED_WINDOW + self.grid.shared_end),
+            Role::Execute => self.need(SHARED_WINDOW..SHARED_WINDOW + self.grid.shared_end),
             _ => Ok(()),
         }
     }
@@ -266,39 +266,52 @@ impl<'a> Cluster<'a> {
         };
         let is_global = places.start.is_global();
         let is_scratch = matches!(places.start.region, Region::Global(it) if it.is_scratch());
-        let op = &self.grid.kernel.code[at.pc].op;
+        let (cluster, op) = (self.index, &self.grid.kernel.code[at.pc].op);
+        let tries_lock = matches!(op, Op::Atomic { update, .. } if !update.commutes());
         let recorder = self.recorder();
         let is_executed = recorder.slice.roles[at.pc] == Role::Execute;
+        if is_executed && is_global && recorder.limits.has_company {
+            let waits = &mut *recorder.session.waits.borrow_mut();
+            if usage == Use::Poll || (usage == Use::Update && tries_lock) {
+                waits.poll(cluster, start);
+            } else if usage != Use::Read {
+                waits.write(cluster, start);
+            }
+        }
         if usage != Use::Write && is_global {
             recorder.note_global_read(at.pc, start);
         }
         if matches!(usage, Use::Write | Use::Update) {
-            let accesses = &mut *recorder.session.accesses.borrow_mut();
-            let grown = accesses.writes.add(at.pc, start..end);
-            let is_read = grown.is_some_and(|it| accesses.reads.overlapping(it).next().is_some());
             // The host looks in scratch memory for the checks that have failed.
-            let is_report = is_scratch && !matches!(op, Op::Bulk(_));
-            if !is_executed && (is_read || is_report) {
+            if is_scratch && !is_executed && !matches!(op, Op::Bulk(_)) {
                 return recorder.interrupt(Interrupt::StoresMatter(vec![at.pc]));
+            }
+            if !is_global {
+                recorder.own_writes.add(at.pc, start..end);
+            } else if recorder.session.global_writes.borrow_mut().add(at.pc, start..end) {
+                // A cluster that waits for this must look again.
+                self.memory.global_changes += 1;
             }
         }
         if usage == Use::Write || !is_executed || is_scratch {
             return Ok(());
         }
         if usage != Use::Read {
-            if is_global && !recorder.limits.has_company {
-                return recorder.interrupt(Interrupt::ClustersCommunicate);
+            if is_global && !self.recorder().limits.has_company {
+                return self.recorder().interrupt(Interrupt::ClustersCommunicate);
             }
-            recorder.note_poll(Polled::Memory(start));
+            if usage == Use::Poll || tries_lock {
+                self.recorder().note_poll(Polled::Memory(start));
+            }
             // Taking turns shares a queue of work evenly among the clusters.
             self.polled_global |= is_global;
             self.warps[at.warp].polling |= at.lanes;
         }
-        self.need(at, start..end)
+        self.need(start..end)
     }
 
     /// Interrupts the trace unless `addresses` hold what they would in a launch.
-    fn need(&mut self, at: Active, addresses: Range<u64>) -> Outcome<()> {
+    fn need(&mut self, addresses: Range<u64>) -> Outcome<()> {
         let is_on_chip = self.grid.global.nearest(addresses.start).is_none();
         let has_calls = !self.grid.kernel.functions.is_empty();
         let recorder = self.recorder();
@@ -306,19 +319,18 @@ impl<'a> Cluster<'a> {
         if session.is_stale(&addresses) {
             return recorder.interrupt(Interrupt::Stale);
         }
-        let accesses = &mut *session.accesses.borrow_mut();
-        let is_skipped = |&pc: &usize| slice.roles[pc] != Role::Execute;
-        if slice.purpose == Purpose::Branches {
-            // Every store to local memory is executed in a kernel that has calls.
-            let is_argument = has_calls && addresses.start >= LOCAL_WINDOW;
-            let is_written = accesses.writes.overlapping(addresses).any(|pc| is_skipped(&pc));
-            return match is_written || (is_on_chip && !is_argument) {
-                true => recorder.interrupt(Interrupt::WarpsCommunicate),
-                false => Ok(()),
-            };
+        let global_writes = session.global_writes.borrow();
+        let writes = if is_on_chip { &recorder.own_writes } else { &global_writes };
+        let skipped = writes.overlapping(&addresses).filter(|&pc| slice.roles[pc] != Role::Execute);
+        let stores: Vec<usize> = skipped.collect();
+        // Every store to local memory is executed in a kernel that has calls.
+        let is_argument = has_calls && addresses.start >= LOCAL_WINDOW;
+        match slice.purpose {
+            Purpose::Branches if !stores.is_empty() || (is_on_chip && !is_argument) => {
+                recorder.interrupt(Interrupt::WarpsCommunicate)
+            }
+            _ if stores.is_empty() => Ok(()),
+            _ => recorder.interrupt(Interrupt::StoresMatter(stores)),
         }
-        let Some(grown) = accesses.reads.add(at.pc, addresses) else { return Ok(()) };
-        let stores: Vec<usize> = accesses.writes.overlapping(grown).filter(is_skipped).collect();
-        if stores.is_empty() { Ok(()) } else { recorder.interrupt(Interrupt::StoresMatter(stores)) }
     }
 }

@@ -2,6 +2,7 @@
 
 use std::ops::Range;
 
+use super::hazards::Writes;
 use super::loops::LoopWatch;
 use super::slice::{Role, Slice};
 use super::{Interrupt, Session};
@@ -32,6 +33,8 @@ pub struct Recorder<'a> {
     pub session: &'a Session<'a>,
     pub limits: Limits,
     pub warps: Vec<WarpRecord>,
+    /// Those to shared and local memory.
+    pub own_writes: Writes,
     /// The instructions of the basic blocks that all warps have entered.
     pub instructions: u64,
     /// That count when the recording ended.
@@ -74,6 +77,7 @@ impl<'a> Recorder<'a> {
             session,
             limits,
             warps: std::iter::repeat_with(WarpRecord::default).take(warps).collect(),
+            own_writes: Writes::default(),
             instructions: 0,
             recorded_instructions: (limits.recorded == 0).then_some(0),
             first_reads: Vec::new(),
