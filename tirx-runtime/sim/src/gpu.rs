@@ -197,6 +197,11 @@ impl Gpu {
         })
     }
 
+    /// The addresses of the allocation that holds `address`.
+    pub fn allocation(&self, address: u64) -> Option<Range<u64>> {
+        self.memory.find(address, 0).ok().map(|(it, _)| it.base..it.base + it.bytes)
+    }
+
     /// Whether `address` is in an allocation that [`make_scratch`](Self::make_scratch) was given.
     pub fn is_scratch(&self, address: u64) -> bool {
         self.memory.find(address, 0).is_ok_and(|(allocation, _)| allocation.is_scratch())

@@ -105,6 +105,9 @@ pub(crate) trait Entry: Send {
     /// Says what reports call the memory of later launches. Only the simulator asks `names`.
     fn name_memory(&mut self, _names: &dyn Fn() -> tirx_sim::Names) {}
 
+    /// Says which memory later launches may write. Only the simulator asks for it.
+    fn set_outputs(&mut self, _outputs: &mut dyn Iterator<Item = std::ops::Range<u64>>) {}
+
     /// Queues a launch.
     ///
     /// # Safety

@@ -276,12 +276,13 @@ impl Launcher {
         if args.iter().any(Arg::is_buffer) {
             backend.join_threads()?;
         }
-        let written = Written::by_launch(&variant.params, args, &self.addresses);
+        let written = || Written::by_launch(&variant.params, args, &self.addresses);
         match &mut self.capture {
-            Some(capture) => capture.written.extend(written),
-            None => self.snapshots.preserve(device, written)?,
+            Some(capture) => capture.written.extend(written()),
+            None => self.snapshots.preserve(device, written())?,
         }
         loaded.entry.name_memory(&|| names(variant, args, &self.addresses));
+        loaded.entry.set_outputs(&mut written().map(|it| it.address..it.address + it.bytes as u64));
         let Variant { threads, cluster, shared_bytes, .. } = *variant;
         let shape = Shape { grid, block: [threads, 1, 1], cluster, shared_bytes };
         let params = &mut self.params.iter().map(|param| &param.bytes[..param.len]);

@@ -51,6 +51,38 @@ fn all_that_is_timed_leaves_memory_as_it_was() -> Outcome {
 }
 
 #[test]
+fn a_buffer_that_is_made_in_a_timing_keeps_its_contents() -> Outcome {
+    let dev = Device::open()?;
+    let (mut y, mut weights, mut doubled) = (dev.upload(&[3, 4])?, None, None);
+    dev.time(|| axpy(&dev, 1, &*weights.insert(dev.upload(&[1, 2])?), &mut y))?;
+    let weights = weights.unwrap();
+    assert_eq!(weights.to_vec()?, [1, 2]);
+    dev.time(|| {
+        axpy(&dev, 1, &weights, &mut y)?;
+        axpy(&dev, 2, &y, doubled.insert(dev.zeros(2)?))
+    })?;
+    assert_eq!([doubled.unwrap().to_vec()?, y.to_vec()?], [[8, 12], [3, 4]]);
+    Ok(())
+}
+
+/// One thread of one block writes.
+#[kernel(grid = [4096])]
+fn rare(rounds: &mut [u32]) {
+    if block_idx().x == 1234 && thread_idx() == 5 {
+        rounds[0] = 20;
+    }
+}
+
+#[test]
+fn a_later_launch_sees_a_store_that_no_sampled_block_makes() -> Outcome {
+    let dev = Device::open()?;
+    let (mut rounds, mut y) = (dev.upload(&[13])?, dev.zeros::<u32>(1)?);
+    dev.time(|| rare(&dev, &mut rounds).and_then(|()| spin(&dev, &rounds, &mut y)))?;
+    assert_eq!(rounds.to_vec()?, [13]);
+    Ok(())
+}
+
+#[test]
 fn another_threads_work_is_neither_timed_nor_undone() -> Outcome {
     let dev = Device::open()?;
     let (mut both, mut calls) = (dev.zeros::<u32>(2)?, 0);

@@ -4,6 +4,7 @@ mod estimator;
 mod work;
 
 use std::collections::BTreeMap;
+use std::ops::Range;
 use std::sync::{Arc, Mutex};
 use std::thread;
 
@@ -91,7 +92,7 @@ impl Sim {
         outcome.map(|()| profile.unwrap_or(empty))
     }
 
-    /// The timing model's estimate for what `launches` queues. None of it takes effect.
+    /// The timing model's estimate for what `launches` queues. It has no effect on older buffers.
     pub fn estimate(
         &self,
         launches: &mut dyn FnMut() -> Result<(), Error>,
@@ -102,7 +103,7 @@ impl Sim {
         drop(state);
         let _abandon = Abandon(self);
         launches()?;
-        Ok(lock(&self.0).end_estimate().expect("this thread has an estimator").into_timing())
+        Ok(lock(&self.0).end_estimate().expect("this thread has an estimator")?)
     }
 
     /// Whether this thread is in [`estimate`](Self::estimate).
@@ -143,10 +144,13 @@ pub(super) fn encode(map: &TensorMap) -> Result<[u8; 128], Error> {
 
 impl Backend for Sim {
     fn allocate(&self, bytes: usize) -> Result<Option<u64>, Error> {
-        match lock(&self.0).gpu.allocate(bytes as u64) {
-            Err(tirx_sim::Error::OutOfMemory { .. }) => Ok(None),
-            result => Ok(Some(result?)),
-        }
+        let mut state = lock(&self.0);
+        let address = match state.gpu.allocate(bytes as u64) {
+            Err(tirx_sim::Error::OutOfMemory { .. }) => return Ok(None),
+            result => result?,
+        };
+        state.estimators.iter_mut().for_each(|it| it.made.push(address..address + bytes as u64));
+        Ok(Some(address))
     }
 
     fn make_scratch(&self, address: u64) -> Result<(), Error> {
@@ -156,6 +160,7 @@ impl Backend for Sim {
     fn free(&self, address: u64) {
         let mut state = lock(&self.0);
         state.freed.push(address);
+        state.estimators.iter_mut().for_each(|it| it.made.retain(|made| made.start != address));
         state.free_unless_estimating();
     }
 
@@ -200,6 +205,7 @@ impl Backend for Sim {
             module,
             name: entry.to_owned(),
             names: Names::default(),
+            outputs: None,
         }))
     }
 
@@ -243,11 +249,16 @@ struct SimEntry {
     module: Arc<Module>,
     name: String,
     names: Names,
+    outputs: Option<Vec<Range<u64>>>,
 }
 
 impl Entry for SimEntry {
     fn name_memory(&mut self, names: &dyn Fn() -> Names) {
         self.names = names();
+    }
+
+    fn set_outputs(&mut self, outputs: &mut dyn Iterator<Item = Range<u64>>) {
+        self.outputs = Some(outputs.collect());
     }
 
     unsafe fn launch(
@@ -261,6 +272,7 @@ impl Entry for SimEntry {
             shape: *shape,
             params: params.map(<[u8]>::to_vec).collect(),
             names: self.names.clone(),
+            outputs: self.outputs.clone(),
         }))
     }
 }
@@ -328,11 +340,11 @@ impl State {
         Some((&mut self.estimators[own?], &mut self.gpu))
     }
 
-    fn end_estimate(&mut self) -> Option<Estimator> {
-        let mut estimator = self.estimators.swap_remove(self.own_estimator()?);
-        estimator.roll_back(&mut self.gpu);
+    fn end_estimate(&mut self) -> Option<Result<Timing, tirx_sim::Error>> {
+        self.estimator_for(None)?;
+        let timing = self.estimators.swap_remove(self.own_estimator()?).finish(&mut self.gpu);
         self.free_unless_estimating();
-        Some(estimator)
+        Some(timing)
     }
 
     /// Work that an estimator has put off may still need the memory.

@@ -1,5 +1,6 @@
 //! The work that the simulator can do now, record for a graph, or put off while it is timed.
 
+use std::ops::Range;
 use std::sync::Arc;
 
 use tirx_abi::trainium::Program;
@@ -24,6 +25,8 @@ pub(super) struct KernelLaunch {
     pub shape: Shape,
     pub params: Vec<Vec<u8>>,
     pub names: Names,
+    /// The memory of its `&mut` arguments. Raw PTX declares none.
+    pub outputs: Option<Vec<Range<u64>>>,
 }
 
 impl KernelLaunch {
@@ -32,6 +35,15 @@ impl KernelLaunch {
         let Shape { grid, block, cluster, shared_bytes } = self.shape;
         let params = &Vec::from_iter(self.params.iter().map(Vec::as_slice));
         use_it(&Launch { entry: &self.entry, grid, block, cluster, shared_bytes, params })
+    }
+
+    /// The memory that it may write, whichever of its blocks run. For raw PTX, that is every
+    /// allocation that a parameter points into.
+    pub fn may_write(&self, gpu: &Gpu) -> Vec<Range<u64>> {
+        self.outputs.clone().unwrap_or_else(|| {
+            let words = self.params.iter().flat_map(|param| param.as_chunks().0);
+            words.filter_map(|&word| gpu.allocation(u64::from_le_bytes(word))).collect()
+        })
     }
 }
 
