@@ -102,7 +102,9 @@ def vector(first: int, count: int) -> str:
 
 def repeat(line: str, chains: int, times: int = 1) -> str:
     """`line` on each of some independent registers, which it calls `%x`."""
-    lines = [line.replace("%x", f"%r{n}").replace("%y", f"%h{n}") for n in range(chains)]
+    lines = [
+        line.replace("%x", f"%r{n}").replace("%y", f"%h{n}") for n in range(chains)
+    ]
     return "\n".join(lines * times)
 
 
@@ -121,7 +123,9 @@ def launches(sms: int) -> Iterator[Probe]:
     for threads, shared_kib in [(32, 0), (256, 0), (1024, 0), (128, 120)]:
         for waves in (1, 8, 200):
             name = f"blocks-{threads}-threads-{shared_kib}k-x{waves}"
-            yield Probe(name, "", 1, sms * waves, threads, shared_bytes=shared_kib * KIB)
+            yield Probe(
+                name, "", 1, sms * waves, threads, shared_bytes=shared_kib * KIB
+            )
 
 
 def latencies() -> Iterator[Probe]:
@@ -170,7 +174,9 @@ def arithmetic(sms: int) -> Iterator[Probe]:
         ("store", "st.volatile.shared.v4.b32 [%own+{at}], {four};"),
     ]:
         for stride in (4, 32) if name == "word" else (16,):
-            lines = [line.format(n=n, at=512 * n, four=vector(4 * n, 4)) for n in range(8)]
+            lines = [
+                line.format(n=n, at=512 * n, four=vector(4 * n, 4)) for n in range(8)
+            ]
             own = f"mad.lo.u32 %own, %thread, {stride}, %shared;"
             yield Probe(
                 f"rate-shared-{name}-{stride}",
@@ -208,7 +214,9 @@ rem.u32 %at, %at, %wrap;"""
         name = f"{kind}-{blocks}x{threads}-{size // MIB}m-{moved // MIB}m"
         shared = 16 * threads if kind == "async" else 0
         iterations = max(moved // (4 * step), 1)
-        return Probe(name, body, iterations, blocks, threads, 20, size, shared, None, start)
+        return Probe(
+            name, body, iterations, blocks, threads, 20, size, shared, None, start
+        )
 
     for kind in accesses:
         for size in (8, 32, 128, 1024):
@@ -217,7 +225,13 @@ rem.u32 %at, %at, %wrap;"""
             yield stream(kind, blocks, 1024, 8 * MIB, (32 + 4 * blocks) * MIB)
     for size in (16, 24, 32, 40, 48, 64):
         yield stream("read", 2 * sms, 1024, size * MIB, 1024 * MIB)
-    for blocks, threads in [(1, 1024), (sms // 4, 1024), (sms, 128), (sms, 256), (sms, 512)]:
+    for blocks, threads in [
+        (1, 1024),
+        (sms // 4, 1024),
+        (sms, 128),
+        (sms, 256),
+        (sms, 512),
+    ]:
         size = (256 if blocks > 1 else 16) * MIB
         yield stream("read", blocks, threads, size, size)
 
@@ -241,9 +255,14 @@ rem.u32 %at, %at, %wrap;"""
                 if kind == "load":
                     body += "lop3.b32 %r0, %r0, %r1, %r2, 0x96;\n"
                     body += "lop3.b32 %r0, %r0, %r3, %r4, 0x96;"
-                name, count = f"{kind}-{level}-stride-{stride}", 12 if stride > 4 else 100
+                name, count = (
+                    f"{kind}-{level}-stride-{stride}",
+                    12 if stride > 4 else 100,
+                )
                 yield Probe(name, body, count, sms, 1024, 5, size, before=start)
-    yield Probe("atomic-one-word", "@%first red.global.add.f32 [%data], %r0;", 100, 8 * sms)
+    yield Probe(
+        "atomic-one-word", "@%first red.global.add.f32 [%data], %r0;", 100, 8 * sms
+    )
 
 
 def products(sms: int) -> Iterator[Probe]:
@@ -257,11 +276,13 @@ def products(sms: int) -> Iterator[Probe]:
         yield Probe(f"rate-mma-{threads}", mma(8), 500, sms, threads, 40)
 
 
-def wgmmas(sms: int) -> Iterator[Probe]:
-    # The descriptor has the 128-byte swizzle.
-    start = """shr.u32 %t, %shared, 4;
+# A matrix at the start of shared memory, with the 128-byte swizzle.
+DESCRIPTOR = """shr.u32 %t, %shared, 4;
 cvt.u64.u32 %matrix, %t;
 or.b64 %matrix, %matrix, 0x4000004000010000;"""
+
+
+def wgmmas(sms: int) -> Iterator[Probe]:
     cases = [(n, 256, 4, 1) for n in (16, 32, 64, 128, 240)]
     cases += [(n, 128, count, 0) for n in (32, 128, 240) for count in (1, 4)]
     cases += [(128, 128, 4, 1), (128, 256, 4, 0)]
@@ -278,8 +299,27 @@ or.b64 %matrix, %matrix, 0x4000004000010000;"""
                 body,
                 *(500, sms, threads, 4 + n // 2),
                 shared_bytes=64 * KIB,
-                before=start,
+                before=DESCRIPTOR,
                 after="wgmma.wait_group.sync.aligned 0;",
+            )
+
+
+def overlaps(sms: int) -> Iterator[Probe]:
+    """Arithmetic between some `wgmma` and their wait, for three quarters of their time."""
+    mma = "wgmma.mma_async.sync.aligned.m64n128k16.f32.f16.f16 "
+    mma += f"{vector(8, 64)}, %matrix, %matrix, 1, 1, 1, 0, 0;\n"
+    for name, cycles in [("fma", 1), ("special", 8)]:
+        for count, threads in [(2, 128), (8, 128), (16, 128), (8, 256)]:
+            body = "wgmma.fence.sync.aligned;\n" + mma * count
+            body += "wgmma.commit_group.sync.aligned;\n"
+            body += repeat(ARITHMETIC[name], 8, 6 * count // cycles)
+            body += "wgmma.wait_group.sync.aligned 0;"
+            yield Probe(
+                f"wgmma-beside-{name}-{threads}-x{count}",
+                body,
+                *(200, sms, threads, 72),
+                shared_bytes=64 * KIB,
+                before=DESCRIPTOR,
             )
 
 
@@ -290,7 +330,9 @@ def wait(barrier: str, label: str) -> str:
 
 
 def bulk_copies(sms: int) -> Iterator[Probe]:
-    def ring(size: int, stages: int, blocks: int, footprint: int, cluster: int) -> Probe:
+    def ring(
+        size: int, stages: int, blocks: int, footprint: int, cluster: int
+    ) -> Probe:
         """One thread keeps `stages` copies in flight, and a cluster's blocks share each."""
         meet = "barrier.cluster.arrive;\nbarrier.cluster.wait;\n" * (cluster > 1)
         part = size // cluster
@@ -306,11 +348,17 @@ mov.b16 %h0, {2**cluster - 1};
             barrier = f"%shared+{8 * n}"
             start += f"mbarrier.init.shared::cta.b64 [{barrier}], 1;\n"
             copy = advance(str(part * blocks % footprint))
-            copy += f"mbarrier.arrive.expect_tx.shared::cta.b64 _, [{barrier}], {size};\n"
+            copy += (
+                f"mbarrier.arrive.expect_tx.shared::cta.b64 _, [{barrier}], {size};\n"
+            )
             copy += "cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes"
             copy += f"{suffix} [%own+{KIB + n * size}], [%address], {part}, [{barrier}]{mask};\n"
             fill += copy
-            body += wait(barrier, f"FULL{n}") + meet.replace("arrive", "arrive.relaxed") + copy
+            body += (
+                wait(barrier, f"FULL{n}")
+                + meet.replace("arrive", "arrive.relaxed")
+                + copy
+            )
             end += wait(barrier, f"LAST{n}")
         level = "l2" if footprint < 64 * MIB else "dram"
         return Probe(
@@ -323,7 +371,13 @@ mov.b16 %h0, {2**cluster - 1};
         )
 
     for footprint in (8 * MIB, 1024 * MIB):
-        for size, stages in [(KIB, 1), (KIB, 8), (16 * KIB, 1), (16 * KIB, 2), (16 * KIB, 8)]:
+        for size, stages in [
+            (KIB, 1),
+            (KIB, 8),
+            (16 * KIB, 1),
+            (16 * KIB, 2),
+            (16 * KIB, 8),
+        ]:
             yield ring(size, stages, sms, footprint, 1)
         yield ring(16 * KIB, 8, sms, footprint, 2)
     for size, stages in [(KIB, 1), (16 * KIB, 1), (16 * KIB, 8)]:
@@ -355,7 +409,7 @@ def main() -> None:
     probes = [*launches(sms), *latencies(), *arithmetic(sms), *streams(sms)]
     probes += [*scattered(sms), *products(sms)]
     if options.target == "sm_90a":
-        probes += [*wgmmas(sms), *bulk_copies(sms), *mbarriers()]
+        probes += [*wgmmas(sms), *overlaps(sms), *bulk_copies(sms), *mbarriers()]
     for probe in probes:
         probe.write(options.folder / probe.name, options.target)
 

@@ -280,6 +280,7 @@ const B200: Gpu = Gpu {
     is_calibrated: false,
     sm: Sm { tensor_rate: 4096.0, mma_share: 0.25, ..HOPPER },
     memory: Memory {
+        read_port: 128.0,
         l2_rate: 8000.0,
         l2_reuse_bytes: 63.0 * MIB,
         dram_bandwidth: 7.7e12,

@@ -57,6 +57,8 @@ impl Sampled {
         let scaling = Scaling::of(sample, occupancy.blocks as usize);
         let (occupancy, marks, traffic) = (*occupancy, scaling.marks, &traffic[..]);
         let chain = longest_chain * TRIPS_PER_LINK * gpu.memory.l2_latency;
+        // Even the blocks that the sample leaves out as idle have to start.
+        let starts = (blocks / sms) as f64 * gpu.sm.block_interval;
         let replay_at = |clock| {
             let outcome = replay(&Plan {
                 gpu,
@@ -69,7 +71,7 @@ impl Sampled {
                 sms,
                 marks,
             });
-            (scaling.cycles(&outcome).max(chain), outcome)
+            (scaling.cycles(&outcome).max(chain).max(starts), outcome)
         };
         let share = |busy: f64, cycles: f64| {
             (busy * sample.instructions / scaling.replayed / cycles).min(1.0)
@@ -105,7 +107,7 @@ impl Sampled {
             dram_bytes,
             stalls,
             lines,
-            is_chain: cycles == chain,
+            is_chain: cycles <= chain,
             timeline: outcome.timeline.finish(clock),
         }
     }

@@ -194,6 +194,10 @@ impl fmt::Display for Bound {
     }
 }
 
+fn counted(count: u64, noun: &str) -> String {
+    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
+}
+
 fn shares<T: Copy>(
     f: &mut fmt::Formatter<'_>,
     title: &str,
@@ -214,11 +218,18 @@ impl fmt::Display for Estimate {
             "`{kernel}`: an estimated {whole:.1} us, of which {overhead:.1} are the launch"
         )?;
         writeln!(f, "  bound by   {}", self.bound())?;
-        writeln!(f, "  grid       {blocks} blocks on {used} of {all} SMs, in {waves:.2} waves")?;
+        writeln!(
+            f,
+            "  grid       {} on {used} of {all} SMs, in {:.2} waves",
+            counted(*blocks, "block"),
+            (waves * 100.0).ceil() / 100.0
+        )?;
         let Occupancy { blocks, warps, limit, registers, shared_bytes } = occupancy;
         writeln!(
             f,
-            "  occupancy  {blocks} blocks and {warps} warps an SM, limited by {}",
+            "  occupancy  {} and {} an SM, limited by {}",
+            counted((*blocks).into(), "block"),
+            counted((*warps).into(), "warp"),
             limit.name()
         )?;
         write!(

@@ -6,7 +6,7 @@
 
 use std::ops::Range;
 
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 use tirx_sim::trace::{Code, Event, FirstRead, Kind, Rows, TraceError, Tracer};
 
 use crate::gpu::Gpu;
@@ -17,20 +17,22 @@ const BURST_BYTES: u64 = 64;
 /// One burst in this many is followed through the cache.
 const SAMPLING: u64 = 16;
 const WAYS: usize = 16;
-/// The clusters of a wave go through their traces together, in this many steps.
+/// A wave's writes enter the cache in this many parts, between its reads.
 const PHASES: usize = 16;
 /// The budgets: steps of the simulator for one glimpse and for all, and bursts that are looked at.
 const GLIMPSE_INSTRUCTIONS: u64 = 40_000;
 const GLIMPSED_STEPS: u64 = 4_000_000;
 const BURSTS: u64 = 40_000_000;
 
-/// A launch's use of one allocation.
+/// A launch's use of one buffer.
 #[derive(Clone, Debug)]
 pub struct Buffer {
     pub addresses: Range<u64>,
     /// The bytes that all warps ask for, and that they write.
     pub read: f64,
     pub written: f64,
+    /// The bytes of the writes that repeat none of their own cluster's.
+    pub first_written: f64,
     /// The bytes that come from DRAM.
     pub fetched: f64,
     /// The share of the reads that wait for DRAM, be it for another block's miss.
@@ -48,7 +50,7 @@ impl Buffer {
     }
 
     pub fn dirtied(&self) -> f64 {
-        self.written.min(self.bytes())
+        self.first_written.min(self.bytes())
     }
 }
 
@@ -56,7 +58,8 @@ impl Buffer {
 struct Stream {
     instruction: u32,
     buffer: usize,
-    phases: [Vec<Rows>; PHASES],
+    /// Each with the share of its warp's trace that comes before it.
+    reads: Vec<(f32, Rows)>,
     bytes: u64,
 }
 
@@ -68,7 +71,7 @@ struct Reads {
     fetched: f64,
 }
 
-/// The allocations that a launch uses. `wave` is the number of clusters that run at once.
+/// The buffers that a launch uses. `wave` is the number of clusters that run at once.
 pub fn buffers(
     tracer: &mut Tracer,
     code: &Code,
@@ -115,6 +118,7 @@ fn tally(
     buffers: &mut Vec<Buffer>,
 ) -> Vec<Stream> {
     let (mut streams, mut instruction) = (FxHashMap::<u32, Stream>::default(), 0);
+    let mut writes = FxHashSet::default();
     for events in &traced.trace.warps {
         for (position, event) in events.iter().enumerate() {
             let rows = match *event {
@@ -127,12 +131,13 @@ fn tally(
             };
             let known = buffers.iter().position(|it| it.addresses.contains(&rows.start));
             let buffer = known.unwrap_or_else(|| {
-                let addresses = tracer.allocation(rows.start).unwrap_or(rows.start..rows.start + 1);
+                let addresses = tracer.buffer(rows.start).unwrap_or(rows.start..rows.start + 1);
                 let addresses = addresses.start..addresses.end.max(rows.start + 1);
                 buffers.push(Buffer {
                     addresses,
                     read: 0.0,
                     written: 0.0,
+                    first_written: 0.0,
                     fetched: 0.0,
                     cold: 0.0,
                 });
@@ -141,13 +146,15 @@ fn tally(
             let kind = &code.instructions[instruction as usize].kind;
             let only_writes = matches!(kind, Kind::Store | Kind::Bulk { loads: false, .. });
             if only_writes || *kind == Kind::Atomic {
-                buffers[buffer].written += weight * rows.total_bytes() as f64;
+                let bytes = weight * rows.total_bytes() as f64;
+                buffers[buffer].written += bytes;
+                buffers[buffer].first_written += if writes.insert(rows) { bytes } else { 0.0 };
             }
             if !only_writes {
                 buffers[buffer].read += weight * rows.total_bytes() as f64;
-                let new = || Stream { instruction, buffer, phases: Default::default(), bytes: 0 };
+                let new = || Stream { instruction, buffer, reads: Vec::new(), bytes: 0 };
                 let stream = streams.entry(instruction).or_insert_with(new);
-                stream.phases[position * PHASES / events.len()].push(rows);
+                stream.reads.push((position as f32 / events.len() as f32, rows));
                 stream.bytes += rows.total_bytes();
             }
         }
@@ -159,10 +166,10 @@ fn tally(
 
 /// Runs the first waves through the cache. Returns each buffer's reads, and the share of the grid
 /// that they are from.
-fn simulate(
+fn simulate<'a>(
     tracer: &mut Tracer,
     reference: &Traced,
-    streams: &[Stream],
+    streams: &'a [Stream],
     buffers: &[Buffer],
     wave: u64,
     gpu: &Gpu,
@@ -172,6 +179,10 @@ fn simulate(
     let mut cache = Cache::new(gpu.memory.l2_reuse_bytes);
     let mut reads = vec![Reads::default(); buffers.len()];
     let length = glimpse_length(reference, streams);
+    // The clusters of a wave, and their warps, go through their traces together.
+    let in_stream = |(at, stream): (usize, &'a Stream)| stream.reads.iter().map(move |it| (at, it));
+    let mut order = Vec::from_iter(streams.iter().enumerate().flat_map(in_stream));
+    order.sort_by(|a, b| a.1.0.total_cmp(&b.1.0));
     let (mut done, mut spent, mut bursts) = (0, 0, 0);
     while done < clusters && !streams.is_empty() && spent < GLIMPSED_STEPS && bursts < BURSTS {
         // How many clusters of the wave read each stream at each distance from the reference.
@@ -180,24 +191,25 @@ fn simulate(
         let (wave, steps) =
             tracer.first_reads(first..clusters.min(first + wave), length, GLIMPSED_STEPS)?;
         spent += steps;
-        for starts in &wave {
-            for (shifts, shift) in
-                shifts.iter_mut().zip(shifts_of(done, starts, reference, streams))
-            {
-                *shifts.entry(shift).or_default() += 1.0;
+        done += wave.len() as u64;
+        for (cluster, starts) in (first..).zip(&wave).filter(|it| !it.1.is_empty()) {
+            let own = shifts_of(cluster, starts, reference, streams);
+            for ((shifts, shift), stream) in shifts.iter_mut().zip(own).zip(streams) {
+                let size = padded_bytes(&buffers[stream.buffer].addresses) as i64;
+                *shifts.entry((shift as i64).rem_euclid(size) as u64).or_default() += 1.0;
             }
-            done += 1;
         }
-        for phase in 0..PHASES {
-            for (stream, shifts) in streams.iter().zip(&shifts) {
-                let (addresses, reads) =
-                    (&buffers[stream.buffer].addresses, &mut reads[stream.buffer]);
-                for (&shift, &readers) in shifts {
-                    bursts +=
-                        cache.read(&stream.phases[phase], addresses, shift, readers, first, reads);
+        let shifts = Vec::from_iter(shifts.into_iter().map(Vec::from_iter));
+        let phase_length = order.len().div_ceil(PHASES);
+        for phase in order.chunks(phase_length) {
+            for &(at, &(_, rows)) in phase {
+                let buffer = streams[at].buffer;
+                let (addresses, reads) = (&buffers[buffer].addresses, &mut reads[buffer]);
+                for &(shift, readers) in &shifts[at] {
+                    bursts += cache.read(rows, addresses, shift, readers, first, reads);
                 }
             }
-            cache.write(written * (done - first) as f64 / PHASES as f64);
+            cache.write(written * wave.len() as f64 * phase.len() as f64 / order.len() as f64);
             if bursts > 2 * BURSTS {
                 break;
             }
@@ -243,6 +255,11 @@ fn shifts_of(
     streams.iter().zip(own).map(|it| shift(it).unwrap_or(anywhere)).collect()
 }
 
+/// Shifted reads wrap around at this many bytes.
+fn padded_bytes(buffer: &Range<u64>) -> u64 {
+    (buffer.end - buffer.start).next_multiple_of(BURST_BYTES)
+}
+
 /// A sample of the sets of a cache that evicts what was used least recently.
 struct Cache {
     /// Each burst, most recent first, with the wave that fetched it.
@@ -271,19 +288,18 @@ impl Cache {
     /// Has `readers` clusters read `rows`, shifted within their buffer. Returns the bursts.
     fn read(
         &mut self,
-        rows: &[Rows],
+        rows: Rows,
         buffer: &Range<u64>,
         shift: u64,
         readers: f64,
         wave: u64,
         reads: &mut Reads,
     ) -> u64 {
-        let size = (buffer.end - buffer.start).next_multiple_of(BURST_BYTES);
-        let shift = (shift as i64).rem_euclid(size as i64) as u64;
+        let size = padded_bytes(buffer);
         // Every burst of a small buffer counts, or the sample might miss it altogether.
         let sampling = if size < 64 * BURST_BYTES * SAMPLING { 1 } else { SAMPLING };
         let mut bursts = 0;
-        for row in rows.iter().flat_map(|rows| rows.iter()) {
+        for row in rows.iter() {
             let start =
                 row.start + shift - if row.start + shift >= buffer.start + size { size } else { 0 };
             let end = start + (row.end - row.start);

@@ -6,7 +6,7 @@
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 
-use tirx_sim::trace::{Trace, TraceError, Tracer};
+use tirx_sim::trace::{Event, SECTOR_BYTES, Trace, TraceError, Tracer};
 
 /// The PTX instructions that a replay should not exceed. Its cost is in proportion.
 const REPLAYED_INSTRUCTIONS: u64 = 1_200_000;
@@ -18,6 +18,8 @@ const SURVEYS: [u64; 2] = [48, 3000];
 const SURVEY_STEPS: u64 = 3_000_000;
 /// Clusters whose instructions differ by less than one in this many are alike.
 const TOLERANCE: u64 = 32;
+/// A cluster is idle if it moves no data, and most work is in clusters this many times as long.
+const IDLE_RATIO: f64 = 32.0;
 /// The most clusters that are traced.
 const TRACES: usize = 4;
 /// Of a larger grid, only the last clusters are dealt out one by one.
@@ -59,9 +61,10 @@ fn part(whole: u64, numerator: u64, denominator: u64) -> u64 {
 }
 
 impl Survey {
-    fn take(tracer: &mut Tracer, size: u64) -> Result<Survey, TraceError> {
-        let (clusters, cost) = (tracer.geometry().clusters, tracer.count(0)?.1);
-        let size = size.min(SURVEY_STEPS / cost.max(1)).clamp(1, clusters);
+    /// `steps` are what counting a cluster is expected to cost. Returns what it did cost.
+    fn take(tracer: &mut Tracer, size: u64, steps: u64) -> Result<(Survey, u64), TraceError> {
+        let (clusters, mut spent) = (tracer.geometry().clusters, 0);
+        let size = size.min(SURVEY_STEPS / steps.max(1)).clamp(1, clusters);
         let counts = (0..size).map(|at| {
             let (start, end) = (part(clusters, at, size), part(clusters, at + 1, size));
             // The edges of a grid are the likeliest to differ.
@@ -70,13 +73,37 @@ impl Survey {
                 _ if end == clusters => end - 1,
                 _ => start + scramble(at) % (end - start),
             };
-            Ok((cluster, tracer.count(cluster)?.0))
+            let (instructions, steps) = tracer.count(cluster)?;
+            spent += steps;
+            Ok((cluster, instructions))
         });
-        Ok(Survey { clusters, counts: counts.collect::<Result<_, TraceError>>()? })
+        let counts = counts.collect::<Result<_, TraceError>>()?;
+        Ok((Survey { clusters, counts }, spent / size))
     }
 
     fn is_uneven(&self) -> bool {
         self.counts.iter().any(|it| !is_alike(it.1, self.counts[0].1))
+    }
+
+    /// Leaves out idle clusters if they are the majority, or a sample might have no others.
+    fn without_idle(self, tracer: &mut Tracer) -> Result<Survey, TraceError> {
+        let sum = |power| self.counts.iter().map(|it| (it.1 as f64).powi(power)).sum::<f64>();
+        let least = sum(2) / sum(1) / IDLE_RATIO;
+        let (counts, short): (Vec<(u64, u64)>, Vec<_>) =
+            self.counts.iter().partition(|it| it.1 as f64 >= least);
+        if short.len() <= counts.len() || counts.is_empty() {
+            return Ok(self);
+        }
+        let typical = tracer.record(short[short.len() / 2].0, REPLAYED_INSTRUCTIONS / 64)?;
+        let moves_data =
+            |it: &Event| matches!(it, Event::Global(rows) if rows.total_bytes() > SECTOR_BYTES);
+        if typical.warps.iter().flatten().any(moves_data) {
+            return Ok(self);
+        }
+        Ok(Survey {
+            clusters: part(self.clusters, counts.len() as u64, self.counts.len() as u64),
+            counts,
+        })
     }
 
     /// The surveyed cluster that stands for this one.
@@ -115,10 +142,12 @@ impl Sample {
         tracer.record(0, REPLAYED_INSTRUCTIONS / 64)?;
         // An extent or a mask that is wrong shows at the end of the grid.
         tracer.record(tracer.geometry().clusters - 1, REPLAYED_INSTRUCTIONS / 64)?;
-        let mut survey = Survey::take(tracer, SURVEYS[0])?;
+        let steps = tracer.count(0)?.1;
+        let (mut survey, steps) = Survey::take(tracer, SURVEYS[0], steps)?;
         if survey.is_uneven() && survey.clusters > SURVEYS[0] {
-            survey = Survey::take(tracer, SURVEYS[1])?;
+            survey = Survey::take(tracer, SURVEYS[1], steps)?.0;
         }
+        let survey = survey.without_idle(tracer)?;
         let skipped_waves = survey.clusters.saturating_sub(DEALT_CLUSTERS) / (sms * slots);
         let dealt = survey.busiest(skipped_waves * sms * slots, sms, slots);
         let dealt_instructions: f64 = dealt.iter().map(|it| it.1 as f64).sum();

@@ -22,6 +22,12 @@ pub struct Stream {
     dirty_bytes: f64,
 }
 
+/// The share of `range` that lies in `other`.
+fn covered(range: &Range<u64>, other: &Range<u64>) -> f64 {
+    let both = range.end.min(other.end).saturating_sub(range.start.max(other.start));
+    both as f64 / (range.end - range.start) as f64
+}
+
 impl Stream {
     /// A stream with no work. The L2 cache is as writing other memory leaves it: full and dirty.
     pub fn new(gpu: &'static Gpu) -> Stream {
@@ -45,10 +51,10 @@ impl Stream {
     }
 
     fn overhead(&self) -> f64 {
-        if self.seconds == 0.0 { self.gpu.launch_latency } else { self.gpu.launch_gap }
+        if self.seconds > 0.0 { self.gpu.launch_gap } else { self.gpu.launch_latency }
     }
 
-    /// Adds the launch that `tracer` traces, and returns the allocations that it writes.
+    /// Adds the launch that `tracer` traces, and returns the buffers that its sample writes.
     pub fn launch(
         &mut self,
         kernel: &str,
@@ -59,8 +65,8 @@ impl Stream {
         for buffer in &mut sampled.buffers {
             let size = (buffer.addresses.end - buffer.addresses.start) as f64;
             touched.push((buffer.addresses.clone(), buffer.allocated().min(size)));
-            let resident =
-                self.resident.iter().find(|it| it.0 == buffer.addresses).map_or(0.0, |it| it.1);
+            let shares = self.resident.iter().map(|it| it.1 * covered(&it.0, &buffer.addresses));
+            let resident = shares.sum::<f64>().min(size);
             // Which part of a buffer is in the cache is not known, and a long pass evicts it first.
             let kept = if buffer.fetched <= self.gpu.memory.l2_reuse_bytes {
                 resident / size
@@ -101,7 +107,9 @@ impl Stream {
         let mut room = self.gpu.memory.l2_reuse_bytes;
         let fitting = (room / touched.iter().map(|it| it.1).sum::<f64>()).min(1.0);
         touched.iter_mut().for_each(|it| it.1 *= fitting);
-        self.resident.retain(|old| touched.iter().all(|new| new.0 != old.0));
+        for (old, bytes) in &mut self.resident {
+            *bytes *= touched.iter().map(|new| 1.0 - covered(old, &new.0)).product::<f64>();
+        }
         self.resident.splice(..0, touched);
         self.resident.retain_mut(|(_, bytes)| {
             *bytes = bytes.min(room);

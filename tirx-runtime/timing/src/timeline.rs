@@ -104,8 +104,10 @@ impl Recorder {
         if self.slices.len() >= MAX_SLICES {
             return;
         }
-        if waited.end - waited.start >= SHORTEST_WAIT && stall != Stall::Dependency {
-            self.exit(warp);
+        // What comes after the wait for a `wgmma` is other work, however short the wait is.
+        let is_long = waited.end - waited.start >= SHORTEST_WAIT && stall != Stall::Dependency;
+        if is_long || stall == Stall::Wgmma {
+            self.end_run(warp);
             let Run { sm, track, .. } = self.runs[warp];
             let (activity, line) = (Activity::Wait(stall), self.lines[at as usize]);
             self.slices.push(Slice { sm, track, activity, line, cycles: waited });
@@ -124,7 +126,7 @@ impl Recorder {
     }
 
     /// Ends a warp's run of instructions.
-    pub fn exit(&mut self, warp: usize) {
+    pub fn end_run(&mut self, warp: usize) {
         let run = &mut self.runs[warp];
         let pipe = longest(std::mem::replace(&mut run.pipes, [(Pipe::None, 0.0); PIPES]));
         if let (Some(cycles), Some(pipe), Some(line)) =
@@ -190,7 +192,9 @@ impl Timeline {
                 events.push(json!({"ph": "M", "name": "thread_name", "pid": process, "tid": thread, "args": name}));
                 // Whole nanoseconds keep neighbours from overlapping in a viewer.
                 let nanoseconds = |cycles: f64| ((start + cycles / self.clock) * 1e9).round();
-                events.extend(lane.iter().map(|slice| {
+                let is_visible =
+                    |it: &&Slice| nanoseconds(it.cycles.start) < nanoseconds(it.cycles.end);
+                events.extend(lane.iter().filter(is_visible).map(|slice| {
                     let [from, to] = [slice.cycles.start, slice.cycles.end].map(nanoseconds);
                     let name = format!("{}, {}", slice.title(), self.names[slice.line as usize]);
                     json!({"ph": "X", "name": name, "pid": process, "tid": thread, "ts": from / 1e3, "dur": (to - from) / 1e3})

@@ -187,6 +187,54 @@ fn blocks_that_read_the_same_data_fetch_it_once() {
 }
 
 #[test]
+fn neighbouring_loads_of_a_long_loop_fetch_their_sectors_once() {
+    let loads =
+        String::from_iter((0..4).map(|at| format!("ld.global.u32 %r{at}, [%at+{}];", 4 * at)));
+    let body = &format!("{loads} add.u64 %at, %at, 4194304;");
+    let kernel = Kernel { body, iterations: 1024, blocks: 1024, ..H100 };
+    assert_near(kernel.estimate().dram_bytes, (4 * GIB) as f64, 0.05);
+}
+
+#[test]
+fn rewriting_part_of_a_large_buffer_stays_in_the_cache() {
+    let body = "st.volatile.global.u32 [%at], %left;";
+    assert!(Kernel { body, iterations: 1000, ..H100 }.estimate().dram_bytes < 2e6);
+}
+
+#[test]
+fn a_grid_whose_blocks_mostly_exit_takes_the_time_of_the_others() {
+    let before = "rem.u32 %r9, %block, 100; setp.ne.u32 %p, %r9, 0; @%p ret;
+        div.u32 %r9, %block, 100; mad.lo.u32 %r9, %r9, 262144, %thread; mad.wide.u32 %at, %r9, 16, %buffer;";
+    let body = "st.global.v4.u32 [%at], {%r0, %r1, %r2, %r3}; add.u64 %at, %at, 4096;";
+    let kernel = Kernel { before, body, iterations: 1024, blocks: 204_800, ..H100 };
+    // The survey sees about 30 of the 2,048 blocks that work, so it is off by about a fifth.
+    assert_near(kernel.estimate().seconds, (8 * GIB) as f64 / 3e12, 0.4);
+}
+
+#[test]
+fn lanes_take_turns_to_add_floats_at_one_address() {
+    let cycles = |body| Kernel { body, iterations: 200, buffer_bytes: 4, ..H100 }.cycles();
+    let one_lane = cycles(
+        "and.b32 %r9, %thread, 31; setp.eq.u32 %p, %r9, 0; @%p red.global.add.f32 [%buffer], %r1;",
+    );
+    // NVIDIA gives one atomic a cycle as the best rate for one address.
+    assert!(cycles("red.global.add.f32 [%buffer], %r1;") > 200.0 * 132.0 * 256.0);
+    assert_near(cycles("red.global.add.u32 [%buffer], 1;"), one_lane, 0.05);
+}
+
+#[test]
+fn blocks_that_share_a_queue_fetch_each_tile() {
+    let body = "setp.eq.u32 %p, %thread, 0; @%p atom.global.add.u32 %r9, [%buffer], 1;
+        shfl.sync.idx.b32 %r9, %r9, 0, 31, -1; mul.lo.u32 %r8, %r9, 2048; add.u32 %r8, %r8, %thread;
+        mad.wide.u32 %at, %r8, 16, %buffer; setp.lt.u32 %p, %r9, 16384; selp.u32 %left, 2, 1, %p;";
+    let loads =
+        (1..=64).map(|at| format!("ld.global.v4.u32 {{%r0, %r1, %r2, %r3}}, [%at+{}];", 512 * at));
+    let body = &format!("{body} {}", String::from_iter(loads));
+    let estimate = Kernel { body, threads: 32, blocks: 528, ..H100 }.estimate();
+    assert_near(estimate.dram_bytes, (16384.0 + 528.0) * 32768.0, 0.12);
+}
+
+#[test]
 fn a_later_launch_finds_a_small_buffer_in_the_cache() {
     let body = "ld.global.v4.u32 {%r0, %r1, %r2, %r3}, [%at];";
     let stream = Kernel { body, blocks: 2048, buffer_bytes: 8 << 20, ..H100 }.stream(2);

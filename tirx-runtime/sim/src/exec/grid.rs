@@ -39,7 +39,7 @@ pub struct Grid<'a> {
     workspace: u64,
     is_explicit_cluster: bool,
     target: Target,
-    names: &'a Names,
+    pub names: &'a Names,
     grid: [u32; 3],
     block: [u32; 3],
     cluster: [u32; 3],

@@ -70,6 +70,8 @@ pub enum Event {
     Global(Rows),
     /// It takes this many passes of 128 bytes over shared or local memory.
     Wavefronts(u32),
+    /// This many of its lanes, and at least two, apply an atomic to the same address.
+    Collisions(u8),
     /// It arrives at a named barrier, which counts `threads`, or else the whole block.
     #[allow(missing_docs)]
     Barrier { id: u8, threads: Option<u32>, waits: bool },
@@ -91,7 +93,7 @@ pub enum Event {
 }
 
 /// Equally spaced runs of whole sectors.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Rows {
     /// The address of the first.
     pub start: u64,

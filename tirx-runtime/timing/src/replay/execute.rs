@@ -22,6 +22,15 @@ pub enum Then {
     Retries(Stall),
 }
 
+/// Lanes that share an address take turns, but ptxas combines a whole warp's integers first.
+fn atomic_turns(opcode: &str, effects: &[Event]) -> u8 {
+    let is_float = || ["f16", "f32", "f64"].iter().any(|it| opcode.contains(it));
+    match effects.last() {
+        Some(&Event::Collisions(lanes)) if lanes < 32 || is_float() => lanes,
+        _ => 1,
+    }
+}
+
 impl Replay<'_> {
     pub fn execute(&mut self, index: usize, step: &Step, now: f64) -> Then {
         let (warp, gpu) = (&mut self.warps[index], self.gpu);
@@ -41,13 +50,17 @@ impl Replay<'_> {
         }
         let effects = recorded.unwrap_or_default();
         let is_global = effects.iter().any(|it| matches!(it, Event::Global(_)));
+        let turns = || atomic_turns(&instruction.opcode, effects);
         match instruction.kind {
             Kind::Load { cached } if is_global => {
                 Then::Results(sm.memory.access(now, effects, Access::Read { cached }, by))
             }
             Kind::Store | Kind::Atomic if is_global => {
-                let access =
-                    if instruction.kind == Kind::Store { Access::Write } else { Access::Atomic };
+                let access = if instruction.kind == Kind::Store {
+                    Access::Write
+                } else {
+                    Access::Atomic { turns: turns() }
+                };
                 let done = sm.memory.access(now, effects, access, by);
                 warp.global_stores = warp.global_stores.max(done);
                 Then::Results(done)
@@ -58,7 +71,7 @@ impl Replay<'_> {
             Kind::Store | Kind::Atomic => {
                 // An atomic reads and then writes.
                 let passes = if instruction.kind == Kind::Store { 1.0 } else { 2.0 };
-                let done = sm.memory.pass(now, passes * wavefronts(effects));
+                let done = sm.memory.pass(now, passes * wavefronts(effects).max(turns().into()));
                 warp.shared_stores = done;
                 self.signal(index, effects, now, done);
                 Then::Results(done + gpu.sm.shared_latency)

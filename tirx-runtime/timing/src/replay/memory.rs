@@ -64,9 +64,14 @@ pub struct Requester {
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Access {
-    Read { cached: bool },
+    Read {
+        cached: bool,
+    },
     Write,
-    Atomic,
+    /// Lanes that share an address take this many turns.
+    Atomic {
+        turns: u8,
+    },
 }
 
 #[derive(Clone, Copy, Default)]
@@ -248,7 +253,7 @@ impl<'a> MemoryPath<'a> {
         let (port, per_byte) = match access {
             Access::Read { .. } => (&mut self.read_port, traffic.per_read),
             Access::Write => (&mut self.write_port, traffic.per_write),
-            Access::Atomic => (&mut self.write_port, traffic.per_read + traffic.per_write),
+            Access::Atomic { .. } => (&mut self.write_port, traffic.per_read + traffic.per_write),
         };
         let dram_rate = memory.dram_bandwidth / self.clock;
         let from_dram = self.dram.serve(
@@ -261,9 +266,9 @@ impl<'a> MemoryPath<'a> {
         let mut served = port.serve(now, requests.port_cycles);
         let rate = memory.l2_rate * lines / (lines + memory.l2_half_rate_lines);
         served = served.max(self.l2.serve(now, by.weight * requests.l2_bytes / rate));
-        if access == Access::Atomic {
+        if let Access::Atomic { turns } = access {
             let slices = lines.min(L2_SLICES);
-            let sectors = by.weight * requests.bytes / SECTOR_BYTES as f64;
+            let sectors = by.weight * (requests.bytes / SECTOR_BYTES as f64 + f64::from(turns - 1));
             served = served.max(self.atomics.serve(now, sectors * memory.atomic_interval / slices));
         }
         // The blocks that run first miss, and find all their data in DRAM or on its way.

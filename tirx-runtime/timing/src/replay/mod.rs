@@ -281,7 +281,7 @@ impl<'a> Replay<'a> {
         cluster.blocks[warp.sm].live_warps -= 1;
         cluster.drained_at = cluster.drained_at.max(now).max(warp.global_stores);
         self.schedulers[warp.scheduler].warps.retain(|&it| it != index);
-        self.timeline.exit(index);
+        self.timeline.end_run(index);
         self.stop(index, now);
     }
 

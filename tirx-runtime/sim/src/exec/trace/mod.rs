@@ -24,10 +24,12 @@ use super::cluster::{Cluster, Status};
 use super::grid::Grid;
 use crate::Error;
 use crate::check::{Suspects, Watch};
-use crate::trace::{Code, FirstRead, Geometry, Trace, TraceError};
+use crate::trace::{Code, FirstRead, Geometry, SECTOR_BYTES, Trace, TraceError};
 
 /// Clusters that communicate run beyond the first wave only until they have taken this many steps.
 const JOINT_STEPS: u64 = 4_000_000;
+/// They run in alternating order for this many passes, and then only while some wait.
+const TURNING_PASSES: u64 = 2;
 /// What starting a warp costs, in steps.
 const STEPS_PER_START: u64 = 100;
 
@@ -112,9 +114,14 @@ impl<'a> Tracer<'a> {
         }
     }
 
-    /// The addresses of the allocation that holds `address`.
-    pub fn allocation(&self, address: u64) -> Option<Range<u64>> {
-        self.grid.global.nearest(address).map(|it| it.base..it.base + it.bytes)
+    /// The whole sectors of the named buffer that holds `address`, or else its allocation.
+    pub fn buffer(&self, address: u64) -> Option<Range<u64>> {
+        let mut named = self.grid.names.buffers.iter().map(|it| {
+            let bytes = it.len.saturating_mul(it.element_bits.into()).div_ceil(8);
+            it.address / SECTOR_BYTES * SECTOR_BYTES..it.address.saturating_add(bytes)
+        });
+        let allocation = || self.grid.global.nearest(address).map(|it| it.base..it.base + it.bytes);
+        named.find(|it| it.contains(&address)).or_else(allocation)
     }
 
     /// How many clusters wait for each other in turn, as far as the traces so far have shown.
@@ -244,6 +251,8 @@ impl<'a> Tracer<'a> {
         let wanted = wanted % room as u64;
         let (mut resident, mut counts, mut found) = (Vec::new(), BTreeMap::new(), None);
         let (mut changes, mut steps, mut chain, mut backwards) = (0, 0, 0, false);
+        let (mut passes, mut any_stuck) = (0, false);
+        let has_counts = self.joint_counts.as_ref().is_some_and(|it| !it.is_empty());
         self.session.waits.take();
         loop {
             for index in waiting.by_ref().take(room - resident.len()) {
@@ -255,13 +264,20 @@ impl<'a> Tracer<'a> {
             }
             let (changes_before, mut all_stuck) = (changes, true);
             // Going backwards makes a cluster wait that needs an earlier one, and forwards ends all
-            // such waits in one pass.
-            backwards = !backwards;
+            // such waits in one pass. Keeping the order deals out a queue of work in even strides.
+            backwards ^= std::mem::take(&mut any_stuck) || passes < TURNING_PASSES;
+            passes += 1;
             resident.sort_by_key(|it| if backwards { !it.0.index } else { it.0.index });
             for (mut cluster, seen, mut fuel) in std::mem::take(&mut resident) {
                 let status = cluster.run(seen != changes, &mut fuel)?;
                 changes += cluster.memory.take_global_changes();
                 all_stuck &= status == Status::Stuck;
+                any_stuck |= status == Status::Stuck;
+                // Once an earlier run has counted all clusters, only the recording matters.
+                let has_ended = cluster.recorder.as_ref().is_some_and(Recorder::has_ended);
+                if has_counts && cluster.index == wanted && has_ended {
+                    return Ok(finding(cluster));
+                }
                 if status != Status::Finished {
                     resident.push((cluster, changes, fuel));
                     continue;

@@ -78,6 +78,11 @@ impl<'a> Cluster<'a> {
             Op::Atomic { access, .. } => {
                 let usage = if slice.needs_result(instruction) { Use::Update } else { Use::Write };
                 self.observe_lanes(at, access.address, access.bytes(), usage)?;
+                let bases = &self.warps[at.warp].registers[access.address.base];
+                let sharers = |of: usize| at.lanes & mask_of(|lane| bases[lane] == bases[of]);
+                if let Some(most @ 2..) = each(at.lanes).map(|of| sharers(of).count_ones()).max() {
+                    self.recorder().note(Event::Collisions(most as u8));
+                }
             }
             Op::StoreAsync { access, mbarrier, .. } => {
                 self.observe_lanes(at, access.address, access.bytes(), Use::Write)?;

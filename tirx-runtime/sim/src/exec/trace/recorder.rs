@@ -104,6 +104,11 @@ impl<'a> Recorder<'a> {
         recorded > 0 && self.recorded_instructions.is_some() && !has_company
     }
 
+    /// Whether it keeps no more events.
+    pub fn has_ended(&self) -> bool {
+        self.recorded_instructions.is_some()
+    }
+
     pub fn note(&mut self, new: Event) {
         use Event::{Arrive, ArriveWhenComplete};
         match (self.effects.last_mut(), new) {
