@@ -153,7 +153,7 @@ const AMPERE: Sm = Sm {
     tma_interval: 32.0,
     copy_interval: 4.5,
     line_interval: 1.1,
-    queue_depth: 80.0,
+    queue_depth: 40.0,
     barrier_interval: 2.0,
     descriptor_cycles: 16.0,
     fence_latency: 16.0,
@@ -170,6 +170,7 @@ const HOPPER: Sm = Sm {
     double_tensor_rate: 128.0,
     mma_share: 0.63,
     copy_interval: 6.0,
+    queue_depth: 80.0,
     ..AMPERE
 };
 
@@ -203,8 +204,8 @@ const A100: Gpu = Gpu {
         l2_latency: 206.0,
         dram_latency: 552.0,
         l2_spread: 40.0,
-        dram_spread: 88.0,
-        l2_request_bytes: 64.0,
+        dram_spread: 70.0,
+        l2_request_bytes: 56.0,
         l2_half_rate_lines: 240.0,
         half_line_cost: 1.3,
         read_port: 64.0,
@@ -232,6 +233,7 @@ const H100: Gpu = Gpu {
         l1_latency: 32.0,
         l2_latency: 280.0,
         dram_latency: 689.0,
+        dram_spread: 88.0,
         l2_rate: 6800.0,
         l2_request_bytes: 80.0,
         half_line_cost: 1.75,

@@ -6,6 +6,8 @@ use crate::gpu::Gpu;
 
 /// The system takes this much shared memory for each block.
 const RESERVED_SHARED_BYTES: u64 = 1024;
+/// A block has to opt in to more shared memory than this.
+const DEFAULT_SHARED_BYTES: u64 = 48 << 10;
 /// Shared memory and each thread's registers are allocated in these units.
 const SHARED_UNIT: u64 = 128;
 const REGISTER_UNIT: u32 = 8;
@@ -75,7 +77,13 @@ impl Occupancy {
     }
 
     /// What the shared memory of the resident blocks leaves of the L1 cache.
+    ///
+    /// A kernel that opts in to more than the default is taken to get the largest carve-out, which
+    /// Triton's launcher asks for.
     pub(crate) fn l1_bytes(&self, gpu: &Gpu) -> u64 {
+        if self.shared_bytes > DEFAULT_SHARED_BYTES {
+            return gpu.sm.l1_bytes.saturating_sub(shared_capacity(gpu));
+        }
         let used = u64::from(self.blocks) * (self.shared_bytes + RESERVED_SHARED_BYTES);
         let carve_out = CARVE_OUTS_KIB.into_iter().map(|kib| kib << 10).find(|&it| it >= used);
         gpu.sm.l1_bytes.saturating_sub(carve_out.unwrap_or(used))
