@@ -48,6 +48,7 @@ impl Estimator {
     }
 
     pub fn add(&mut self, gpu: &mut Gpu, work: Arc<Work>) -> Result<(), Error> {
+        let range = |start: u64, bytes: usize| start..start + bytes as u64;
         let (written, moved) = match &*work {
             Work::Kernel(kernel) => {
                 let seen = self.sample(gpu, kernel)?;
@@ -58,10 +59,10 @@ impl Estimator {
                 self.trainium_seconds += tirx_sim::estimate_trainium(program);
                 (vec![ALL_MEMORY], 0)
             }
-            &Work::Copy { to, bytes, .. } => (vec![to..to + bytes as u64], 2 * bytes),
-            &Work::Zero { to, bytes } => (vec![to..to + bytes as u64], bytes),
+            &Work::Copy { to, bytes, .. } => (vec![range(to, bytes)], 2 * bytes),
+            &Work::Zero { to, bytes } => (vec![range(to, bytes)], bytes),
             // The model has no bus to the host.
-            Work::Write { to, data } => (vec![*to..*to + data.len() as u64], 0),
+            Work::Write { to, data } => (vec![range(*to, data.len())], 0),
         };
         if let Some(stream) = self.stream.as_mut().filter(|_| moved > 0) {
             stream.transfer(moved as u64);
