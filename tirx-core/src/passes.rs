@@ -268,7 +268,7 @@ fn for_gpu(function: &Function, printing: Option<Pass>) -> Result<Vec<Built>, Er
 
 fn for_each_alignment(function: &Function, observer: &Observer) -> Rewritten<Vec<Built>> {
     let aligned = variant(function, VariantInfo::new(Alignment::Aligned), observer)?;
-    if aligned.0.requires.is_empty() {
+    if aligned.0.requires.is_empty() || function.aligned_only {
         return Ok(vec![aligned]);
     }
     let (mixed, general) = fallbacks(function)?;

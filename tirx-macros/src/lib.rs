@@ -38,6 +38,7 @@ use self::carrier::Arguments;
 /// | `fast_math` | allows approximate division and functions |
 /// | `persistent` | starts only as many blocks as fit on the GPU; each takes several block indices |
 /// | `dependent_launch` | lets the kernel start while the one before it on the stream drains |
+/// | `aligned_only` | compiles only for aligned arguments, and rejects others |
 /// | `max_registers = 128` | caps the registers of each thread |
 /// | `max_variants = 128` | raises the limit of 64 variants |
 ///

@@ -4,6 +4,7 @@
 //! the kernel's. So the traits here can be implemented anywhere without harm.
 
 use std::cell::RefCell;
+use std::ops::Range;
 use std::sync::Arc;
 
 use cudarc::driver::{
@@ -43,6 +44,8 @@ pub struct Arg<'a> {
     pub(crate) kind: ParamKind,
     /// A scalar's bits, or the length of a slice or a list.
     pub(crate) bits: u64,
+    /// The bytes of `source` that come before a slice's first element.
+    skipped: u64,
     source: Source<'a>,
 }
 
@@ -109,6 +112,28 @@ impl<'a> Arg<'a> {
         Arg::new::<T>(kind, members.len() as u64, Source::List(members))
     }
 
+    /// The number of elements, if it is a slice.
+    pub fn slice_len(&self) -> Option<usize> {
+        let is_slice = matches!(self.kind, ParamKind::Slice | ParamKind::SliceMut);
+        (is_slice && self.is_some()).then_some(self.bits as usize)
+    }
+
+    /// The elements in `range`, if it is a slice that has them.
+    pub fn part(self, range: Range<usize>) -> Option<Arg<'a>> {
+        if range.start > range.end || range.end > self.slice_len()? {
+            return None;
+        }
+        let element_bytes = self.record.map_or(self.dtype.bytes() as usize, |(_, bytes)| bytes);
+        let skipped = self.skipped.checked_add(range.start.checked_mul(element_bytes)? as u64)?;
+        Some(Arg { bits: range.len() as u64, skipped, ..self })
+    }
+
+    /// Whether it is a slice on `device` that starts at a multiple of `bytes`.
+    pub fn is_aligned(&self, device: &Device, bytes: u64) -> bool {
+        self.slice_len().is_some()
+            && self.acquire(device).is_some_and(|it| it.is_multiple_of(bytes))
+    }
+
     /// The slices that it passes: itself, the members of a list, or none.
     pub(crate) fn slices(&self) -> &[Arg<'a>] {
         match &self.source {
@@ -141,7 +166,7 @@ impl<'a> Arg<'a> {
 
     fn new<T: Storable>(kind: ParamKind, bits: u64, source: Source<'a>) -> Arg<'a> {
         let record = T::SCALAR.is_none().then(|| (std::any::type_name::<T>(), size_of::<T>()));
-        Arg { dtype: T::SCALAR.unwrap_or(DType::U8), record, kind, bits, source }
+        Arg { dtype: T::SCALAR.unwrap_or(DType::U8), record, kind, bits, skipped: 0, source }
     }
 
     /// What [`HostExpr::Param`](tirx_abi::HostExpr::Param) means: an integer's value, or a length.
@@ -155,7 +180,8 @@ impl<'a> Arg<'a> {
     /// The address on `device`, whose stream then waits for earlier users of the memory. It is
     /// `None` for another device's memory.
     pub(crate) fn acquire(&self, device: &Device) -> Option<u64> {
-        self.access(device, |guard| std::mem::forget(guard))
+        let address = self.access(device, |guard| std::mem::forget(guard))?;
+        Some(address.wrapping_add(self.skipped))
     }
 
     /// Makes later users of the memory wait for what is now queued on `device`.

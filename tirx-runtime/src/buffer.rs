@@ -8,6 +8,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use tirx_abi::DType;
 
 use crate::launch::Region;
+use crate::pool::Block;
 use crate::time::Written;
 use crate::{Device, Error, Storable, storable};
 
@@ -48,6 +49,8 @@ pub(crate) struct Allocation {
     address: u64,
     /// Later allocations have greater numbers.
     pub serial: u64,
+    /// Its size, if it came from the device's pool of scratch memory and goes back there.
+    pooled_bytes: Option<usize>,
 }
 
 static LATEST_SERIAL: AtomicU64 = AtomicU64::new(0);
@@ -59,17 +62,38 @@ pub(crate) fn latest_serial() -> u64 {
 
 impl<T: Storable> Buffer<T> {
     pub(crate) fn zeros(device: &Device, len: usize) -> Result<Self, Error> {
+        Self::new(device, len, |bytes| {
+            let address = device.uncaptured("allocate", |backend| backend.allocate(bytes))?;
+            Ok(address.map(|address| (address, None)))
+        })
+    }
+
+    pub(crate) fn scratch(device: &Device, len: usize) -> Result<Self, Error> {
+        Self::new(device, len, |bytes| match device.simulator() {
+            // Memory that is new and no larger than asked lets the simulator see any overrun.
+            Some(sim) => Ok(sim.allocate_poisoned(bytes)?.map(|address| (address, None))),
+            None => {
+                let block = device.launcher()?.pool.take(device.backend()?, bytes)?;
+                Ok(block.map(|block| (block.address, Some(block.bytes))))
+            }
+        })
+    }
+
+    /// `allocate` takes a size, and returns an address with the allocation's `pooled_bytes`.
+    fn new(
+        device: &Device,
+        len: usize,
+        allocate: impl FnOnce(usize) -> Result<Option<(u64, Option<usize>)>, Error>,
+    ) -> Result<Self, Error> {
         let bytes = len.checked_mul(size_of::<T>()).filter(|&bytes| bytes <= isize::MAX as usize);
         // A store of a narrow element rewrites its whole word.
         let bytes =
             bytes.map(|it| if T::SCALAR == Some(DType::U8) { it.next_multiple_of(4) } else { it });
-        let address = match bytes {
-            Some(bytes) => device.uncaptured("allocate", |backend| backend.allocate(bytes))?,
-            None => None,
-        };
-        let address = address.ok_or_else(|| out_of_memory::<T>(device.name(), len))?;
+        let allocated = bytes.map_or(Ok(None), allocate)?;
+        let (address, pooled_bytes) =
+            allocated.ok_or_else(|| out_of_memory::<T>(device.name(), len))?;
         let serial = LATEST_SERIAL.fetch_add(1, Ordering::Relaxed) + 1;
-        let memory = Arc::new(Allocation { device: device.clone(), address, serial });
+        let memory = Arc::new(Allocation { device: device.clone(), address, serial, pooled_bytes });
         Ok(Buffer { device: device.clone(), memory, address, len, element: PhantomData })
     }
 
@@ -81,9 +105,10 @@ impl<T: Storable> Buffer<T> {
 impl Drop for Allocation {
     fn drop(&mut self) {
         if let (Ok(backend), Ok(mut launcher)) = (self.device.backend(), self.device.launcher()) {
-            match &mut launcher.capture {
-                Some(capture) => capture.dropped.push(self.address),
-                None => backend.free(self.address),
+            match (self.pooled_bytes, &mut launcher.capture) {
+                (Some(bytes), _) => launcher.pool.put(Block { address: self.address, bytes }),
+                (None, Some(capture)) => capture.dropped.push(self.address),
+                (None, None) => backend.free(self.address),
             }
         }
     }

@@ -8,7 +8,7 @@ use tirx_abi::{Target, UnknownTarget};
 
 use crate::backend::{Backend, Properties, cuda, cuda::Cuda, sim::Sim};
 use crate::launch::{Launcher, Region};
-use crate::{Buffer, BufferViewMut, Error, Storable, output};
+use crate::{Buffer, BufferViewMut, Element, Error, Plain, Storable, output};
 
 /// What the simulator is unless it is told otherwise.
 const DEFAULT_SIM_TARGET: Target = Target::Sm90a;
@@ -259,6 +259,15 @@ impl Device {
     /// A buffer of `len` zeros.
     pub fn zeros<T: Storable>(&self, len: usize) -> Result<Buffer<T>, Error> {
         Buffer::zeros(self, len)
+    }
+
+    /// A buffer of `len` elements with unspecified values, for results that pass between launches.
+    ///
+    /// Unlike [`zeros`](Self::zeros), it queues no work and can be made during a capture. A GPU
+    /// reuses its memory for later scratch buffers, and frees that with the device. The simulator
+    /// sets every bit, so that a float that is read before it is written is NaN.
+    pub fn scratch<T: Element + Plain>(&self, len: usize) -> Result<Buffer<T>, Error> {
+        Buffer::scratch(self, len)
     }
 
     /// A buffer with a copy of `values`.

@@ -15,6 +15,9 @@ pub enum Error {
     /// The launcher rejected the arguments. Nothing has run.
     #[error("cannot launch `{kernel}`: {refusal}")]
     Refused { kernel: String, refusal: Box<Refusal> },
+    /// A function of a kernel library rejected an argument. Nothing has run.
+    #[error("cannot call `{function}`: `{argument}` {problem}")]
+    Argument { function: &'static str, argument: &'static str, problem: Box<BadArgument> },
     /// A [`Registry`](crate::Registry) has no kernel of this name.
     #[error("there is no kernel `{name}`; the registry has {known:?}")]
     UnknownKernel { name: String, known: Vec<String> },
@@ -83,6 +86,25 @@ impl std::fmt::Debug for Error {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         std::fmt::Display::fmt(self, f)
     }
+}
+
+/// What is wrong with an argument of a kernel library's function.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+#[allow(missing_docs)]
+pub enum BadArgument {
+    /// A tensor's shape disagrees with the other arguments.
+    #[error("has the shape {found:?}, and the other arguments need {expected:?}")]
+    Shape { found: Vec<usize>, expected: Vec<usize> },
+    /// A tensor reaches past its memory.
+    #[error("has {len} elements, too few for the shape {shape:?} with the strides {strides:?}")]
+    Bounds { shape: Vec<usize>, strides: Vec<usize>, len: usize },
+    /// A tensor does not lie in memory as the kernels need.
+    #[error("has the shape {shape:?} and the strides {strides:?}; {requirement}")]
+    Layout { shape: Vec<usize>, strides: Vec<usize>, requirement: &'static str },
+    /// A size or an option is outside what the function takes.
+    #[error("is {found}; {requirement}")]
+    Value { found: String, requirement: String },
 }
 
 /// What is wrong with the arguments of a launch.

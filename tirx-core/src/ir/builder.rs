@@ -46,6 +46,7 @@ impl Builder {
             max_registers: None,
             persistent: false,
             dependent_launch: false,
+            aligned_only: false,
             fast_math: false,
             params: Vec::new(),
             grid: Vec::new(),

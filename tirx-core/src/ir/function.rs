@@ -46,6 +46,8 @@ pub struct Function {
     pub persistent: bool,
     /// Whether it may start while the kernel before it on the stream drains.
     pub dependent_launch: bool,
+    /// Whether it has only its aligned variant, so that the launcher rejects other arguments.
+    pub aligned_only: bool,
     /// Whether division and functions may be approximate, and subnormals flushed.
     pub fast_math: bool,
     /// The parameters, whose values are the parameters of `body`.

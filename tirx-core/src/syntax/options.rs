@@ -33,6 +33,7 @@ struct Written {
     max_registers: Option<syn::Expr>,
     persistent: Option<Switch>,
     dependent_launch: Option<Switch>,
+    aligned_only: Option<Switch>,
 }
 
 /// `option = condition`, or `option` alone for `true`.
@@ -76,6 +77,7 @@ pub struct Options {
     pub max_registers: Option<Expr>,
     pub persistent: Option<Expr>,
     pub dependent_launch: Option<Expr>,
+    pub aligned_only: Option<Expr>,
     /// Empty for the default.
     pub targets: Vec<Target>,
     pub fast_math: bool,
@@ -104,8 +106,9 @@ impl Options {
         let [grid, warps, cluster, targets, max_registers] =
             [written.grid, written.warps, written.cluster, written.targets, written.max_registers]
                 .map(|option| option.map(|expr| parser.expr(&expr)));
-        let [persistent, dependent_launch] = [written.persistent, written.dependent_launch]
-            .map(|option| option.map(|switch| parser.expr(&switch.0)));
+        let [persistent, dependent_launch, aligned_only] =
+            [written.persistent, written.dependent_launch, written.aligned_only]
+                .map(|option| option.map(|switch| parser.expr(&switch.0)));
         Ok(Options {
             grid,
             warps,
@@ -113,6 +116,7 @@ impl Options {
             max_registers,
             persistent,
             dependent_launch,
+            aligned_only,
             targets: targets.map_or(Vec::new(), |names| parse_targets(names, &mut parser.errors)),
             fast_math: written.fast_math.is_present(),
             with,
@@ -124,9 +128,8 @@ impl Options {
 
     /// The options whose values are constants of the body.
     pub fn constants(&self) -> impl Iterator<Item = &Expr> {
-        [&self.warps, &self.cluster, &self.max_registers, &self.persistent, &self.dependent_launch]
-            .into_iter()
-            .flatten()
+        let switches = [&self.persistent, &self.dependent_launch, &self.aligned_only];
+        [&self.warps, &self.cluster, &self.max_registers].into_iter().chain(switches).flatten()
     }
 
     /// Whether `with` lists this generic parameter.

@@ -21,6 +21,7 @@ use tirx_sim::Names;
 
 use crate::backend::{Backend, Entry, Properties};
 use crate::graph::Capture;
+use crate::pool::Pool;
 use crate::raw::Shape;
 use crate::time::{Snapshots, Written};
 use crate::tuning::Choices;
@@ -71,6 +72,7 @@ pub(crate) struct Launcher {
     pub capture: Option<Capture>,
     pub faults: Faults,
     pub snapshots: Snapshots,
+    pub pool: Pool,
     /// The workspaces and fault words of dropped graphs, which cannot be freed during a capture.
     garbage: Vec<u64>,
     scratch: u64,
@@ -118,6 +120,7 @@ impl Launcher {
             capture: None,
             faults: faults.inspect_err(|_| backend.free(scratch))?,
             snapshots: Snapshots::default(),
+            pool: Pool::default(),
             garbage: Vec::new(),
             scratch,
             workspaces: StreamWorkspaces::default(),
@@ -129,7 +132,7 @@ impl Launcher {
 
     pub fn free(&self, backend: &dyn Backend) {
         let lasting = self.workspaces.allocations().chain(self.garbage.iter().copied());
-        lasting.for_each(|address| backend.free_lasting(address));
+        lasting.chain(self.pool.allocations()).for_each(|address| backend.free_lasting(address));
         backend.free(self.scratch);
     }
 

@@ -369,6 +369,7 @@ impl Evaluator {
         }
         self.ir.function.persistent = self.is_set(&options.persistent)?;
         self.ir.function.dependent_launch = self.is_set(&options.dependent_launch)?;
+        self.ir.function.aligned_only = self.is_set(&options.aligned_only)?;
         Ok(())
     }
 

@@ -111,6 +111,18 @@ impl Sim {
         lock(&self.0).own_estimator().is_some()
     }
 
+    /// Like [`Backend::allocate`], but with every bit set. An estimate is spared that cost.
+    pub fn allocate_poisoned(&self, bytes: usize) -> Result<Option<u64>, Error> {
+        let address = self.allocate(bytes)?;
+        if let Some(address) = address.filter(|_| !self.is_estimating()) {
+            let (mut state, ones) = (lock(&self.0), [u8::MAX; 4096]);
+            for start in (0..bytes).step_by(ones.len()) {
+                state.gpu.write(address + start as u64, &ones[..ones.len().min(bytes - start)])?;
+            }
+        }
+        Ok(address)
+    }
+
     /// Does `work` now, or records it for a graph.
     fn queue(&self, work: Work) -> Result<(), Error> {
         let state = &mut *lock(&self.0);

@@ -1,0 +1,4 @@
+//! The family `gemm`.
+
+/// Every kernel of the family, for its PTX and its report.
+pub static KERNELS: &[&tirx_runtime::Kernel] = &[];
