@@ -1,0 +1,8 @@
+//! The figures of the family `decode`.
+
+use tirx_benchmarks::Outcome;
+use tirx_runtime::prelude::*;
+
+pub fn print(_dev: &Device) -> Outcome {
+    Ok(())
+}
