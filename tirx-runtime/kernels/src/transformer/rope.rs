@@ -1,0 +1,187 @@
+//! Rotary position embedding (RoPE) and its gradient.
+
+use tirx_runtime::{Error, prelude::*};
+
+use crate::{Real, Tensor, TensorMut, call::Call};
+
+/// The angle by which each pair turns. The number of pairs sets the rotary size: elements of a head
+/// past twice that number stay as they are.
+#[derive(Clone, Copy, Debug)]
+pub enum Angles<'a> {
+    /// `[pairs]`. The angle is the `f32` product with the position, as in transformers.
+    InverseFrequencies(Tensor<'a, f32, 1>),
+    /// A position that the table lacks fails a run-time check.
+    Table {
+        /// `[positions, pairs]`.
+        cos: Tensor<'a, f32, 2>,
+        /// `[positions, pairs]`.
+        sin: Tensor<'a, f32, 2>,
+    },
+}
+
+/// Which elements of a head turn together.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Pairing {
+    /// `i` and `i + pairs`, as in transformers.
+    #[default]
+    HalfSplit,
+    /// `2 i` and `2 i + 1`, as in GGUF's Llama.
+    Interleaved,
+}
+
+/// Rotates `x`, which is `[tokens, heads, head size]`, in place by each token's position.
+///
+/// Where a fused matrix has the keys' heads after the queries', one call rotates both.
+pub fn rope<T: Real>(
+    dev: &Device,
+    x: TensorMut<T, 3>,
+    positions: Tensor<u32, 1>,
+    angles: Angles,
+    pairing: Pairing,
+) -> Result<(), Error> {
+    launch(Call("rope"), dev, x, positions, angles, pairing, 1.0)
+}
+
+/// Turns the gradient `x` of [`rope`]'s result into that of its input, by the opposite rotation.
+pub fn rope_backward<T: Real>(
+    dev: &Device,
+    x: TensorMut<T, 3>,
+    positions: Tensor<u32, 1>,
+    angles: Angles,
+    pairing: Pairing,
+) -> Result<(), Error> {
+    launch(Call("rope_backward"), dev, x, positions, angles, pairing, -1.0)
+}
+
+fn launch<T: Real>(
+    call: Call,
+    dev: &Device,
+    x: TensorMut<T, 3>,
+    positions: Tensor<u32, 1>,
+    angles: Angles,
+    pairing: Pairing,
+    direction: f32,
+) -> Result<(), Error> {
+    let [tokens, heads, head_size] = x.shape();
+    call.require_contiguous_rows("x", x.as_tensor())?;
+    call.require_dense("positions", positions, [tokens])?;
+    let (first, sin) = match angles {
+        Angles::InverseFrequencies(it) => (it.reshape([1, it.shape()[0]])?, None),
+        Angles::Table { cos, sin } => (cos, Some(sin)),
+    };
+    let table @ [_, pairs] = first.shape();
+    let stride = |it| call.row_stride("angles", it, table);
+    let table_strides = [stride(first)?, stride(sin.unwrap_or(first))?];
+    let requirement = format_args!("a head has {head_size} elements");
+    call.require(pairs <= head_size / 2, "angles", format_args!("{pairs} pairs"), requirement)?;
+    if x.is_empty() || pairs == 0 {
+        return Ok(());
+    }
+    let threads = [tokens, heads, pairs.div_ceil(PAIRS)].into_iter().fold(1, usize::saturating_mul);
+    call.require(threads < 1 << 31, "x", format_args!("{x:?}"), "it has too many elements")?;
+    let job = Job {
+        threads,
+        heads,
+        strides: [x.strides()[0], x.strides()[1]],
+        table,
+        table_strides,
+        is_interleaved: pairing == Pairing::Interleaved,
+        direction,
+    };
+    rotate(dev, job, x, positions, first, sin.as_ref().map(|it| it as _))
+}
+
+/// The pairs that a thread rotates.
+#[device]
+const PAIRS: usize = 8;
+
+#[device]
+struct Job {
+    threads: usize,
+    heads: usize,
+    strides: [usize; 2],
+    table: [usize; 2],
+    table_strides: [usize; 2],
+    is_interleaved: bool,
+    direction: f32,
+}
+
+/// Takes whole turns off an angle, since the hardware's sine is accurate only within one.
+#[device]
+fn reduced(angle: f32) -> f32 {
+    const TURN: f64 = 6.283185307179586;
+    const HIGH: f32 = TURN as f32;
+    const LOW: f32 = (TURN - HIGH as f64) as f32;
+    let turns = (angle * (1.0 / HIGH)).round_ties_even();
+    turns.mul_add(-LOW, turns.mul_add(-HIGH, angle))
+}
+
+/// `first` holds cosines if there are `sines`, and else one row of inverse frequencies.
+#[kernel(
+    grid = [job.threads.div_ceil(128)],
+    with(T = [f16, bf16, f32]),
+    uses(Job, PAIRS, reduced),
+    fast_math,
+    dependent_launch,
+)]
+pub(super) fn rotate<T: Float>(
+    job: Job,
+    x: &mut [T],
+    positions: &[u32],
+    first: &[f32],
+    sines: Option<&[f32]>,
+) {
+    let thread = block_idx().x * 128 + thread_idx();
+    if thread >= job.threads {
+        return;
+    }
+    let (tokens, pairs) = (positions.len(), job.table[1]);
+    let per_head = pairs.div_ceil(PAIRS) as u32;
+    let (row, pair) = (thread as u32 / per_head, (thread as u32 % per_head) as usize * PAIRS);
+    let (token, head) = ((row / job.heads as u32) as usize, (row % job.heads as u32) as usize);
+    let position = positions[token] as usize;
+
+    let [token_stride, head_stride] = job.strides;
+    let whole =
+        global_view(x, [tokens, job.heads, 2 * pairs], strides = [token_stride, head_stride, 1]);
+    let halves = global_view(
+        x,
+        [tokens, job.heads, 2, pairs],
+        strides = [token_stride, head_stride, pairs, 1],
+    );
+    let held: [[T; 2]; PAIRS] = match job.is_interleaved {
+        true => {
+            std::array::from_fn(|i| [0, 1].map(|side| whole[[token, head, 2 * (pair + i) + side]]))
+        }
+        false => std::array::from_fn(|i| [0, 1].map(|side| halves[[token, head, side, pair + i]])),
+    };
+
+    let first = global_view(first, job.table, strides = [job.table_strides[0], 1]);
+    let turns: [(f32, f32); PAIRS] = match sines {
+        Some(sines) => {
+            assert!(position < job.table[0], "the table has no such position");
+            let sines = global_view(sines, job.table, strides = [job.table_strides[1], 1]);
+            std::array::from_fn(|i| (sines[[position, pair + i]], first[[position, pair + i]]))
+        }
+        None => std::array::from_fn(|i| {
+            reduced(position as u32 as f32 * first[[0, pair + i]]).sin_cos()
+        }),
+    };
+    let rotated: [[T; 2]; PAIRS] = std::array::from_fn(|i| {
+        let (sin, cos) = (turns[i].0 * job.direction, turns[i].1);
+        let [a, b] = held[i].map(|it| it as f32);
+        [(a * cos - b * sin) as T, (a * sin + b * cos) as T]
+    });
+
+    if job.is_interleaved {
+        #[unroll]
+        for i in 0..2 * PAIRS {
+            whole[[token, head, 2 * pair + i]] = rotated[i / 2][i % 2];
+        }
+    } else {
+        #[unroll]
+        for i in 0..2 * PAIRS {
+            halves[[token, head, i / PAIRS, pair + i % PAIRS]] = rotated[i % PAIRS][i / PAIRS];
+        }
+    }
+}

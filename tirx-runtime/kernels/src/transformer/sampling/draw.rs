@@ -1,0 +1,108 @@
+//! The draw from the kept tokens, by their cumulative distribution.
+//!
+//! The tokens before the cut come first, by index, and then the kept ones of those that tie at it.
+
+use tirx_runtime::prelude::*;
+
+use super::slices::rows;
+use crate::transformer::order::keys;
+
+/// Adds up each slice's weights before the cut, and counts its ties at the cut.
+#[kernel(
+    grid = [slicing.shape[0], slicing.slices],
+    warps = WARPS,
+    with(T = [f16, bf16, f32]),
+    uses(rows, keys),
+    dependent_launch,
+)]
+pub fn weigh_slices<T: Float>(
+    slicing: Slicing,
+    sharpness: f32,
+    step: usize,
+    last: Option<Pass>,
+    logits: &[T],
+    maxima: &[f32],
+    histograms: &[u64],
+    cuts: &mut [u64],
+    weights: &mut [u64],
+) {
+    let (row, slice) = (block_idx().x, block_idx().y);
+    let histograms = global_view(histograms, [step, slicing.shape[0], BINS]);
+    let cuts = global_view(cuts, [step + 1, slicing.shape[0], CUT]);
+    let mut next = slicing.load(logits, slicing.start(slice, 0));
+    let top = max(slicing.maxima(maxima));
+    let mut cut = Cut::advance(step, last, histograms, cuts);
+    // Only top-p parts equal logits.
+    if !last.is_some_and(|pass| pass.is_by_mass) {
+        cut.need = u64::MAX;
+    }
+    cut.store(cuts, step);
+
+    let (mut before, mut ties) = (register_tensor::<u64>([TILE]), register_tensor::<u32>([TILE]));
+    for tile in 0..slicing.tiles {
+        let (start, found) = (slicing.start(slice, tile), next);
+        if tile + 1 < slicing.tiles {
+            next = slicing.load(logits, start + TILE);
+        }
+        let ranks = rank_of(found);
+        before += where_(slicing.has(start) & (ranks < cut.rank), weight(found, top, sharpness), 0);
+        ties += (slicing.has(start) & (ranks == cut.rank)) as u32;
+    }
+    let (before, ties) = reduce((before, ties), |a, b| (a.0 + b.0, a.1 + b.1));
+    let weights = global_view(weights, [slicing.shape[0], 2, slicing.slices]);
+    store_global(weights, before, [row, 0, slice]);
+    store_global(weights, ties as u64, [row, 1, slice]);
+}
+
+/// Finds the slice that the random number falls in, and then the token.
+#[kernel(
+    grid = [slicing.shape[0]],
+    warps = WARPS,
+    with(T = [f16, bf16, f32]),
+    uses(rows, keys),
+    dependent_launch,
+)]
+pub fn draw_tokens<T: Float>(
+    slicing: Slicing,
+    sharpness: f32,
+    step: usize,
+    seed: u64,
+    logits: &[T],
+    counters: &[u32],
+    maxima: &[f32],
+    cuts: &[u64],
+    weights: &[u64],
+    tokens: &mut [u32],
+) {
+    let (row, rows) = (block_idx().x, slicing.shape[0]);
+    let counter = global_view(counters, [rows])[[row]];
+    let cut = Cut::load(global_view(cuts, [step + 1, rows, CUT]), step);
+    let weights = global_view(weights, [rows, 2, slicing.slices]);
+    let before = load_global(weights, [row, 0, 0], [MAX_SLICES]);
+    let ties = load_global(weights, [row, 1, 0], [MAX_SLICES]);
+    let top = max(slicing.maxima(maxima));
+    let (all_before, all_ties) = reduce((before, ties), |a, b| (a.0 + b.0, a.1 + b.1));
+    let tie = if all_ties == 0 { 0 } else { weight(logit_of(cut.rank), top, sharpness) };
+    let kept_ties = all_ties.min(cut.need.div_ceil(tie.max(1)));
+
+    let words = random::philox([counter, row as u32, 0, 0], [seed as u32, (seed >> 32) as u32]);
+    let fraction = (words[0] as u64) << 32 | words[1] as u64;
+    let point = ((fraction as u128 * (all_before + kept_ties * tie) as u128) >> 64) as u64;
+    let is_tie = point >= all_before;
+    let passed = if is_tie { all_ties - kept_ties + (point - all_before) / tie } else { point };
+
+    let (slice, mut need) = reach(where_(is_tie, ties, before), passed + 1);
+    for tile in 0..slicing.tiles {
+        let start = slicing.start(slice, tile);
+        let found = slicing.load(logits, start);
+        let ranks = rank_of(found);
+        let before = where_(ranks < cut.rank, weight(found, top, sharpness), 0);
+        let shares = where_(is_tie, (ranks == cut.rank) as u64, before);
+        let (place, rest) = reach(shares, need);
+        if place < TILE {
+            store_global(global_view(tokens, [rows]), (start + place) as u32, [row]);
+            break;
+        }
+        need = rest;
+    }
+}

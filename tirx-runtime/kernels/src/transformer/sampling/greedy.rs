@@ -1,0 +1,53 @@
+//! The maximum of each slice, and of each row.
+
+use tirx_runtime::prelude::*;
+
+use super::slices::rows;
+
+/// Finds each slice's maximum, and the first place that has it. It also clears the `histograms` of
+/// later launches, which saves a graph a node that could not overlap its neighbours.
+#[kernel(
+    grid = [slicing.shape[0], slicing.slices],
+    warps = WARPS,
+    with(T = [f16, bf16, f32]),
+    uses(rows),
+    dependent_launch,
+)]
+pub fn slice_maxima<T: Float>(
+    slicing: Slicing,
+    logits: &[T],
+    maxima: &mut [f32],
+    places: Option<&mut [u32]>,
+    histograms: Option<&mut [u64]>,
+) {
+    let (row, slice) = (block_idx().x, block_idx().y);
+    let mut tops = register_tensor::<f32>([TILE], init = f32::NEG_INFINITY);
+    let mut starts = register_tensor::<u32>([TILE], init = slicing.start(slice, 0) as u32);
+    #[unroll(2)]
+    for tile in 0..slicing.tiles {
+        let start = slicing.start(slice, tile);
+        let found = slicing.load(logits, start);
+        starts = where_(found > tops, start as u32, starts);
+        tops = maximum(tops, found);
+    }
+    let (top, shape) = (max(tops), [slicing.shape[0], slicing.slices]);
+    store_global(global_view(maxima, shape), top, [row, slice]);
+    if let Some(places) = places {
+        let place = min(where_(tops == top, starts + arange::<u32>(TILE), u32::MAX));
+        store_global(global_view(places, shape), place, [row, slice]);
+    }
+    if let Some(histograms) = histograms {
+        let count = histograms.len() / BINS;
+        let histograms = global_view(histograms, [count, BINS]);
+        for at in (slice * shape[0] + row..count).step_by(shape[0] * shape[1]) {
+            store_global(histograms, register_tensor::<u64>([BINS]), [at, 0]);
+        }
+    }
+}
+
+#[kernel(grid = [slicing.shape[0]], warps = 1, uses(rows), dependent_launch)]
+pub fn best_of_slices(slicing: Slicing, maxima: &[f32], places: &[u32], tokens: &mut [u32]) {
+    let (row, slice) = (block_idx().x, argmax(slicing.maxima(maxima)) as usize);
+    let places = global_view(places, [slicing.shape[0], slicing.slices]);
+    store_global(global_view(tokens, [slicing.shape[0]]), places[[row, slice]], [row]);
+}

@@ -1,0 +1,62 @@
+//! One digit of a radix selection.
+
+use tirx_runtime::prelude::*;
+
+use super::slices::rows;
+use crate::transformer::order::keys;
+
+/// Adds a slice's tokens that match the cut so far to the histogram of `step`, by their next digit.
+#[kernel(
+    grid = [slicing.shape[0], slicing.slices],
+    warps = WARPS,
+    with(T = [f16, bf16, f32]),
+    uses(rows, keys),
+    dependent_launch,
+)]
+pub fn count_digits<T: Float>(
+    slicing: Slicing,
+    sharpness: f32,
+    step: usize,
+    last: Option<Pass>,
+    pass: Pass,
+    logits: &[T],
+    maxima: &[f32],
+    histograms: &mut [u64],
+    cuts: &mut [u64],
+) {
+    let (row, slice) = (block_idx().x, block_idx().y);
+    let histograms = global_view(histograms, [step + 1, slicing.shape[0], BINS]);
+    let cuts = global_view(cuts, [step + 1, slicing.shape[0], CUT]);
+    let mut next = slicing.load(logits, slicing.start(slice, 0));
+    let top = max(slicing.maxima(maxima));
+    let cut = Cut::advance(step, last, histograms, cuts);
+    cut.store(cuts, step);
+
+    // Shared memory has fast atomics only for 32 bits, so a bin is two words with a carry.
+    let (low, high) = (shared_tensor::<u32>([BINS]), shared_tensor::<u32>([BINS]));
+    store_shared(low, register_tensor::<u32>([BINS]));
+    store_shared(high, register_tensor::<u32>([BINS]));
+    sync();
+    let known = if pass.digit == 0 { 0 } else { u32::MAX << shift(pass.digit - 1) };
+    let limit = if pass.is_by_mass { cut.limit } else { u32::MAX };
+    for tile in 0..slicing.tiles {
+        let (start, found) = (slicing.start(slice, tile), next);
+        if tile + 1 < slicing.tiles {
+            next = slicing.load(logits, start + TILE);
+        }
+        let ranks = rank_of(found);
+        let counts = slicing.has(start) & ((ranks ^ cut.rank) & known == 0) & (ranks <= limit);
+        let bins = (ranks >> shift(pass.digit)) % BINS as u32;
+        if pass.is_by_mass {
+            let weights = where_(counts, weight(found, top, sharpness), 0);
+            let before = atomic::add(low, (bins,), weights as u32, mask = weights != 0);
+            let carries = ((weights + before as u64) >> 32) as u32;
+            atomic::add(high, (bins,), carries, mask = (weights != 0) & (carries != 0));
+        } else {
+            atomic::add(low, (bins,), 1, mask = counts);
+        }
+    }
+    sync();
+    let totals = (load_shared(high) as u64) << 32 | load_shared(low) as u64;
+    atomic::add(histograms, (step, row, arange::<usize>(BINS)), totals, mask = totals != 0);
+}
