@@ -45,6 +45,16 @@ pub(super) mod teams {
         }
 
         pub fn load<T: Float>(self, view: Global<T, 2>, row: usize, piece: usize) -> [T; HELD] {
+            self.load_as::<T, T>(view, row, piece)
+        }
+
+        /// Loads the columns that the thread holds in a row of `T`.
+        pub fn load_as<T: Float, U: Float>(
+            self,
+            view: Global<U, 2>,
+            row: usize,
+            piece: usize,
+        ) -> [U; HELD] {
             std::array::from_fn(|i| view[[row, self.column::<T>(piece, i)]])
         }
 
@@ -55,9 +65,20 @@ pub(super) mod teams {
             piece: usize,
             values: [f32; HELD],
         ) {
+            self.store_as::<T, T>(view, row, piece, values);
+        }
+
+        /// Stores the columns that the thread holds in a row of `T`.
+        pub fn store_as<T: Float, U: Float>(
+            self,
+            view: Global<U, 2>,
+            row: usize,
+            piece: usize,
+            values: [f32; HELD],
+        ) {
             #[unroll]
             for i in 0..HELD {
-                view[[row, self.column::<T>(piece, i)]] = values[i] as T;
+                view[[row, self.column::<T>(piece, i)]] = values[i] as U;
             }
         }
 

@@ -24,7 +24,7 @@ pub struct Sampling {
     /// Keeps this many of the largest logits, and any that equal the least of them. 0 keeps all.
     pub top_k: usize,
     /// Of those, keeps the fewest and likeliest whose probabilities add up to this, and at least
-    /// one. Among equal logits the higher indices are kept, as by a stable ascending sort.
+    /// one. Of logits that tie at the cut, those with the higher indices are kept.
     pub top_p: f32,
     /// The key of the random numbers.
     pub seed: u64,
