@@ -55,8 +55,6 @@ pub static KERNELS: &[&tirx_runtime::Kernel] = &[
     &matmul::matmul_clustered_kernel::KERNEL,
     &matmul::matmul_fp8_kernel::KERNEL,
     &matmul::matmul_int4_kernel::KERNEL,
-    &matmul::matmul_quantised_kernel::KERNEL,
-    &matmul::matvec_quantised_kernel::KERNEL,
     &attention::attention_hopper_kernel::KERNEL,
     &attention::decode_parts_kernel::KERNEL,
     &attention::decode_combine_kernel::KERNEL,

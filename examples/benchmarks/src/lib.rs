@@ -9,6 +9,8 @@ pub mod tuned;
 
 use std::process::{Command, ExitCode, Output};
 
+use tirx_runtime::prelude::*;
+
 /// The result of a step of a benchmark.
 pub type Outcome<T = ()> = Result<T, Box<dyn std::error::Error>>;
 
@@ -34,4 +36,19 @@ pub fn run(command: &mut Command) -> Outcome<Output> {
 pub fn median(mut values: Vec<f64>) -> f64 {
     values.sort_by(f64::total_cmp);
     values[values.len() / 2]
+}
+
+/// The time of a kernel that only reads `bytes`, which is what a quantised matmul is held against.
+pub fn read_microseconds(dev: &Device, bytes: usize) -> Outcome<f64> {
+    let (words, mut y) = (dev.zeros(bytes / 4)?, dev.zeros(1)?);
+    Ok(dev.time(|| only_read(dev, &words, &mut y))?.duration().as_secs_f64() * 1e6)
+}
+
+/// Reads `words`, and stores only if one is not zero.
+#[kernel(grid = [words.len().div_ceil(4096)], warps = 8)]
+fn only_read(words: &[u32], y: &mut [u32]) {
+    let tile = load_global(global_view(words, [words.len()]), [block_idx().x * 4096], [4096]);
+    let any = reshape(max(reshape(tile, [4, 256, 4]), dim = 2), [4, 256]);
+    let any = max(any, dim = 0);
+    store_global(global_view(y, [1]), any, [0], mask = any != 0);
 }

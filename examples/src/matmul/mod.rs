@@ -12,9 +12,10 @@
 //! [`matmul_bias_gelu`] leaves steps 3 and 4 to the compiler, by `#[pipeline]`.
 //! [`matmul_split_k`] and [`matmul_dp4a`] stand apart: they show semaphores and `dp4a`. So do
 //! [`matmul_mxfp8`], [`matmul_mxfp4`] and [`matmul_nvfp4`], whose operands have block scales.
-//! [`matmul_fp8`] and [`matmul_int4`] take quantised operands on earlier GPUs, and
-//! [`matmul_quantised`] and [`matvec_quantised`] take weights of any width. [`matmul_exact`] is
-//! step 3 in inline PTX.
+//! [`matmul_fp8`] and [`matmul_int4`] take quantised operands on earlier GPUs.
+//! [`matmul_exact`] is step 3 in inline PTX.
+//!
+//! These are for reading. The crate `tirx-kernels` has the GEMM that programs should call.
 
 mod blackwell;
 mod clustered;
@@ -24,7 +25,6 @@ mod hopper;
 mod int4;
 mod int8;
 mod pipelined;
-mod quantised;
 mod scaled;
 mod shared;
 mod simple;
@@ -42,9 +42,6 @@ pub use hopper::{matmul_hopper, matmul_hopper_kernel};
 pub use int4::{GROUP, matmul_int4, matmul_int4_kernel, pack_levels};
 pub use int8::{matmul_dp4a, matmul_dp4a_kernel};
 pub use pipelined::{matmul_pipelined, matmul_pipelined_kernel};
-pub use quantised::{
-    matmul_quantised, matmul_quantised_kernel, matvec_quantised, matvec_quantised_kernel,
-};
 pub use scaled::{
     matmul_mxfp4, matmul_mxfp4_kernel, matmul_mxfp8, matmul_mxfp8_kernel, matmul_nvfp4,
     matmul_nvfp4_kernel, tile_scales,

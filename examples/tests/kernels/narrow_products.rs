@@ -4,7 +4,7 @@ use tirx_examples::{
     matmul::{GROUP, matmul_fp8, matmul_int4_kernel, pack_levels},
     reference::{Deviation, inner_product, random, rounding},
 };
-use tirx_runtime::{narrow, prelude::*};
+use tirx_runtime::prelude::*;
 
 use crate::{devices, hopper};
 
@@ -70,50 +70,6 @@ fn four_bit_weights_with_a_scale_for_each_group() {
             let summing = (GROUP / 8 + groups + 2) as f64 * f64::from(f32::EPSILON);
             let deviation = deviation(k, &wide, &weights, &y, summing);
             assert!(deviation.is_right(), "{m} by {n} by {k}, {config:?}: {deviation:?}");
-        }
-    }
-}
-
-#[test]
-fn plain_kernels_with_scales_and_zero_points() {
-    use tirx_examples::matmul::{matmul_quantised_kernel as many, matvec_quantised_kernel as few};
-    let shapes = [[1, 64, 1], [7, 40, 19], [16, 80, 5], [21, 33, 9], [130, 144, 3]];
-    for (dev, [m, n, groups]) in devices().iter().flat_map(|dev| shapes.map(|shape| (dev, shape))) {
-        let (k, mut rng) = (groups * GROUP, fastrand::Rng::with_seed(3));
-        let [levels, zeros] =
-            [n * k, groups * n].map(|len| Vec::from_iter((0..len).map(|_| rng.u8(..16))));
-        // With 6 bits, a scale times a level is exact in `f16`.
-        let scales = Vec::from_iter(
-            (0..groups * n).map(|_| f16::from_f32(f32::from(rng.i8(-63..64)) / 64.0)),
-        );
-        let weight = |at: usize| {
-            let group = at % k / GROUP * n + at / k;
-            (f64::from(levels[at]) - f64::from(zeros[group])) * scales[group].to_f64()
-        };
-        let (x, weights) = (random::<f16>(m * k, 1), Vec::from_iter((0..n * k).map(weight)));
-        let wide = Vec::from_iter(x.iter().map(|x| x.to_f64()));
-        let levels = dev.upload(&narrow::pack::<u4, u32>(levels.iter().copied())).unwrap();
-        let (x, zeros, scales) =
-            (dev.upload(&x).unwrap(), dev.upload(&zeros).unwrap(), dev.upload(&scales).unwrap());
-        let check = |launch: &dyn Fn(&mut Buffer<f16>) -> Result<(), tirx_runtime::Error>| {
-            let mut y = dev.upload(&vec![f16::NAN; m * n]).unwrap();
-            launch(&mut y).unwrap();
-            let summing = (k / 8 + 2) as f64 * f64::from(f32::EPSILON);
-            let deviation = deviation(k, &wide, &weights, &y, summing);
-            assert!(deviation.is_right(), "{m} by {n} by {k}: {deviation:?}");
-        };
-        for &config in many::Config::ALL {
-            check(&|y| {
-                many::launch_with::<u4>(dev, config, m, n, k, &x, &levels, &zeros, &scales, y)
-            });
-        }
-        for &config in few::Config::ALL.iter().filter(|_| m < 32) {
-            check(&|y| {
-                few::launch_with::<u4, 8>(dev, config, m, n, k, &x, &levels, &zeros, &scales, y)
-            });
-            check(&|y| {
-                few::launch_with::<u4, 16>(dev, config, m, n, k, &x, &levels, &zeros, &scales, y)
-            });
         }
     }
 }

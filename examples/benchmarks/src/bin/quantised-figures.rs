@@ -1,17 +1,17 @@
-//! Builds the quantised matmuls for each weight type, and prints the instructions of their main
-//! loops and their estimated times. It needs `$CUDA_BIN`, and no GPU.
+//! Builds the library's kernel for each narrow type of weights, and prints the instructions of its
+//! main loops and its estimated times. It needs `$CUDA_BIN`, and no GPU.
 
 use std::collections::BTreeMap;
-use std::path::PathBuf;
 use std::process::ExitCode;
 
 use clap::Parser;
-use tirx_benchmarks::{Outcome, exit_code, sass};
-use tirx_examples::matmul::{BLayout, Problem, matmul};
+use tirx_benchmarks::{Outcome, exit_code, read_microseconds, sass};
+use tirx_kernels::{Tensor, TensorMut, gemm::gemm};
 use tirx_runtime::abi::{KernelSpec, Variant};
 use tirx_runtime::{Arg, DType, Generic, Kernel, prelude::*};
 
-const SOURCE: &str = include_str!("../../../src/matmul/quantised.rs");
+const BODY: &str = include_str!("../../../../tirx-runtime/kernels/src/quantised/narrow_body.rs");
+const MACRO: &str = include_str!("../../../../tirx-runtime/kernels/src/quantised/narrow.rs");
 const GROUP: usize = 128;
 
 #[derive(Parser)]
@@ -32,34 +32,20 @@ struct Options {
     /// Takes the weights in fragment order.
     #[arg(long)]
     repacked: bool,
-    /// A file to take the two kernels from, in place of the example.
-    #[arg(long)]
-    source: Option<PathBuf>,
     /// Prints every config with its opcodes, and the model's report.
     #[arg(long)]
     verbose: bool,
 }
 
-/// Reads `words`, and stores only if they have a sum that zeros lack.
-#[kernel(grid = [words.len().div_ceil(4096)], warps = 8)]
-fn only_read(words: &[u32], y: &mut [u32]) {
-    let tile = load_global(global_view(words, [words.len()]), [block_idx().x * 4096], [4096]);
-    let any = reshape(max(reshape(tile, [4, 256, 4]), dim = 2), [4, 256]);
-    let any = max(any, dim = 0);
-    store_global(global_view(y, [1]), any, [0], mask = any != 0);
-}
-
 /// The time of what the quantised kernel is held against, in microseconds.
 fn reference(dev: &Device, dtype: DType, [m, n, k]: [usize; 3]) -> Outcome<f64> {
-    let timing = if m <= 16 {
-        let bytes = n * k * dtype.bits() as usize / 8 + 3 * n * k / GROUP;
-        let (words, mut y) = (dev.zeros(bytes / 4)?, dev.zeros(1)?);
-        dev.time(|| only_read(dev, &words, &mut y))?
-    } else {
-        let (a, b, mut c) = (dev.zeros::<f16>(m * k)?, dev.zeros(n * k)?, dev.zeros(m * n)?);
-        let problem = Problem { m, n, k, b_layout: BLayout::Nk };
-        dev.time(|| matmul(dev, problem, a.slice(..), b.slice(..), c.slice_mut(..)).map(drop))?
-    };
+    if m <= 16 {
+        return read_microseconds(dev, n * k * dtype.bits() as usize / 8 + 3 * n * k / GROUP);
+    }
+    let (x, w, mut y) = (dev.zeros::<f16>(m * k)?, dev.zeros(n * k)?, dev.zeros::<f16>(m * n)?);
+    let (x, w) = (Tensor::new(&x, [m, k])?, Tensor::new(&w, [n, k])?.transpose());
+    let timing =
+        dev.time(|| gemm(dev, x, w, TensorMut::new(&mut y, [m, n])?, Default::default()))?;
     Ok(timing.duration().as_secs_f64() * 1e6)
 }
 
@@ -80,12 +66,12 @@ fn measure(
 ) -> Outcome<Figures> {
     let (dev, &Options { n, k, .. }) = (Device::sim(variant.target), options);
     let (x, levels) =
-        (dev.zeros::<f16>(m * k)?, dev.zeros::<u32>(n * k * dtype.bits() as usize / 32)?);
+        (dev.zeros::<f16>(m * k)?, dev.zeros::<u8>(n * k * dtype.bits() as usize / 8)?);
     let (zeros, scales) = (dev.zeros::<u8>(n * k / GROUP)?, dev.zeros::<f16>(n * k / GROUP)?);
     let mut y = dev.zeros::<f16>(m * n)?;
     let timing = dev.time(|| {
-        let [m, n, k] = [m, n, k].map(Arg::scalar);
-        let args = [m, n, k, x.arg(), levels.arg(), zeros.arg(), scales.arg(), y.arg_mut()];
+        let mut args = Vec::from([m, n, k / GROUP, k, n].map(Arg::scalar));
+        args.extend([x.arg(), levels.arg(), zeros.arg(), scales.arg(), y.arg_mut()]);
         kernel.launch(&dev, &variant.with, Some(&variant.config), &args)
     })?;
     let assembly = sass::assemble(&variant.ptx, variant.target.name())?;
@@ -111,26 +97,37 @@ fn measure(
 
 /// The aligned variant of each config, for `m` rows.
 fn aligned_variants(spec: &KernelSpec, m: usize) -> Vec<&Variant> {
-    let rows = Generic::Int(m.next_multiple_of(8) as i128);
-    let mut variants = Vec::from_iter(
-        spec.variants.iter().filter(|it| it.with.get(1).is_none_or(|it| *it == rows)),
-    );
+    let suits = |variant: &&Variant| match variant.config[0] {
+        Generic::Int(rows) if m <= 16 => rows == m.next_multiple_of(8) as i128,
+        Generic::Int(rows) => rows > 16,
+        _ => false,
+    };
+    let mut variants = Vec::from_iter(spec.variants.iter().filter(suits));
     variants.dedup_by_key(|variant| &variant.config);
     variants
 }
 
-fn print_rows(options: &Options, source: &str, name: &str, target: Target) -> Outcome {
+/// What `narrow_format!` expands to. Calling it for each type would slow every build of this crate.
+fn source(options: &Options, levels: &str) -> Outcome<String> {
+    let kernel = MACRO.find("#[kernel(").zip(MACRO.find("$crate::quantised::NarrowFormat::new"));
+    let (start, end) = kernel.ok_or("`narrow_format!` has no kernel")?;
+    let values = [("$float", "f16"), ("$levels", levels), ("$group", "128"), ("$zeros", "true")];
+    let kernel = values
+        .iter()
+        .fold(MACRO[start..end].to_owned(), |text, (name, value)| text.replace(name, value));
+    let operand = if options.repacked {
+        "rearrange(from_fragment_order(levels),"
+    } else {
+        "rearrange(levels,"
+    };
+    Ok(BODY.replace("rearrange(levels,", operand) + &kernel)
+}
+
+fn print_rows(options: &Options, name: &str, target: Target) -> Outcome {
     let dtype = DType::from_name(name).ok_or(format!("`{name}` is no type"))?;
-    let (before, _) = source.split_once("W = [").ok_or("the kernels have no `W`")?;
-    let listed = source[before.len()..].split_inclusive(']').next().unwrap_or_default();
-    let mut source = source.replace(listed, &format!("W = [{name}]"));
-    if options.repacked {
-        source = source.replace("w as f16", "from_fragment_order(w) as f16");
-    }
-    let specs = tirx_core::compile_file(&source, "quantised.rs", Some(target));
-    let specs = specs.map_err(|errors| errors[0].to_string())?;
+    let specs = tirx_core::compile_file(&source(options, name)?, "narrow.rs", Some(target));
+    let spec = &specs.map_err(|errors| errors[0].to_string())?[0];
     for &m in &options.rows {
-        let spec = &specs[usize::from(m <= 16)];
         // SAFETY: the compiler has made this spec.
         let kernel = unsafe { Kernel::from_spec(spec.clone()) };
         let variants = aligned_variants(spec, m).into_iter();
@@ -149,7 +146,6 @@ fn print_rows(options: &Options, source: &str, name: &str, target: Target) -> Ou
 }
 
 fn print_table(options: &Options) -> Outcome {
-    let source = options.source.as_ref().map_or(Ok(SOURCE.to_owned()), std::fs::read_to_string)?;
     println!(
         "Times are estimates. The reference only reads the weights up to 16 rows, and is the `f16` matmul above.\n"
     );
@@ -158,10 +154,7 @@ fn print_table(options: &Options) -> Outcome {
     );
     println!("|---|---|---|---|---|---|---|---|");
     for name in &options.types {
-        options
-            .targets
-            .iter()
-            .try_for_each(|&target| print_rows(options, &source, name, target))?;
+        options.targets.iter().try_for_each(|&target| print_rows(options, name, target))?;
     }
     Ok(())
 }

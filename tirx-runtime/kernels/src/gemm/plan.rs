@@ -5,7 +5,7 @@ use std::sync::LazyLock;
 
 use tirx_runtime::{DType, Device, Generic, Kernel, Target, abi::Variant};
 
-use super::operand::Orientations;
+use super::operand::{Orientations, Stored};
 use super::{cost, dense};
 use crate::call::ALIGNMENT;
 
@@ -24,6 +24,8 @@ pub(super) struct Tiling {
     pub stages: usize,
     pub cluster: usize,
     pub takes_any_alignment: bool,
+    /// The same kernel for newer targets, which the launcher prefers.
+    newer: Vec<&'static Variant>,
 }
 
 impl Tiling {
@@ -39,6 +41,9 @@ impl Tiling {
         else {
             unreachable!("the dense kernels have one signature")
         };
+        let is_newer = |it: &&Variant| {
+            it.target > variant.target && (&it.with, &it.config) == (&variant.with, &variant.config)
+        };
         Tiling {
             kernel,
             variant,
@@ -51,6 +56,7 @@ impl Tiling {
             stages: stages as usize,
             cluster: cluster as usize,
             takes_any_alignment: variants.len() > 1,
+            newer: kernel.spec().variants.iter().filter(is_newer).collect(),
         }
     }
 
@@ -58,8 +64,19 @@ impl Tiling {
         self.variant.target
     }
 
+    /// Whether the block has warps beyond the kernel's own, as with `wgmma` and `tcgen05`.
+    pub fn has_producer(&self) -> bool {
+        self.variant.threads as usize > 32 * self.warps
+    }
+
+    /// The sizes of an operand's element and of the output's.
+    pub fn element_bytes(&self) -> (f64, f64) {
+        (self.operand.bytes().into(), self.output.bytes().into())
+    }
+
     fn runs_on(&self, dev: &Device) -> bool {
-        dev.runs(self.target()) && self.variant.shared_bytes <= dev.max_shared_bytes()
+        let fits = |it: &Variant| dev.runs(it.target) && it.shared_bytes <= dev.max_shared_bytes();
+        fits(self.variant) && !self.newer.iter().any(|it| fits(it))
     }
 
     /// Whether it can read or write rows with this alignment.
@@ -166,9 +183,21 @@ impl Problem {
             }
     }
 
+    /// An operand in the layout that `tiling` reads, if it has that.
+    pub fn stored(&self, tiling: &Tiling, side: usize) -> Option<Stored> {
+        self.operands[side][usize::from(tiling.transposed[side])]
+    }
+
     fn is_read_in_place(&self, tiling: &Tiling, side: usize) -> bool {
-        let stored = self.operands[side][usize::from(tiling.transposed[side])];
-        stored.is_some_and(|it| tiling.takes(it.alignment))
+        self.stored(tiling, side).is_some_and(|it| tiling.takes(it.alignment))
+    }
+
+    /// The worse alignment of what the dense kernel of `plan` reads.
+    pub fn operand_alignment(&self, plan: &Plan) -> usize {
+        let in_place = (0..2)
+            .filter(|&side| !plan.packs[side])
+            .filter_map(|side| self.stored(plan.tiling, side));
+        in_place.fold(ALIGNMENT, |worst, it| worst.min(it.alignment))
     }
 
     fn plans_of(&self, tiling: &'static Tiling, sms: usize) -> impl Iterator<Item = Plan> {

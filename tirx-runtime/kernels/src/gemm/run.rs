@@ -131,8 +131,7 @@ impl<'a, 'c, T: Multiplies<C>, C: Element> Gemm<'a, 'c, T, C> {
         }
         let source = |side: usize| {
             let (operand, is_transposed) = (self.operands[side], plan.tiling.transposed[side]);
-            let in_place =
-                problem.operands[side][usize::from(is_transposed)].filter(|_| !plan.packs[side]);
+            let in_place = problem.stored(plan.tiling, side).filter(|_| !plan.packs[side]);
             Source::new(dev, if is_transposed { operand.transpose() } else { operand }, in_place)
         };
         let sources = [source(0)?, source(1)?];

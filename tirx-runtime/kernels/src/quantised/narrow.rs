@@ -8,7 +8,7 @@ use super::{Weights, sealed};
 use crate::call::{Call, launch_first_that_fits};
 use crate::{Half, Tensor, TensorMut};
 
-/// Declares a `static` [`NarrowFormat`](crate::quantised::NarrowFormat), and compiles its kernels.
+/// Declares a `static` [`NarrowFormat`](crate::quantised::NarrowFormat), and compiles its kernel.
 ///
 /// `levels` is any integer or float type of up to 8 bits, `group` is 16, 32, 64 or 128, and the
 /// activations and scales are `f16` or `bf16`.
@@ -41,40 +41,31 @@ macro_rules! narrow_format {
             use ::tirx_runtime::prelude::*;
             use $crate::quantised::narrow_body;
 
-            $crate::narrow_format!(@kernel narrow_few_rows, few_rows::<BM, BN, WARPS>, $float, $levels, $group, $zeros,
+            #[kernel(
+                grid = [m.div_ceil(BM) * n.div_ceil(BN)], warps = WARPS, targets = [sm_80, sm_90a],
+                dependent_launch, uses(narrow_body),
                 config(BM = [8, 16], BN = 32, WARPS = 4),
-            );
-            $crate::narrow_format!(@kernel narrow_many_rows, many_rows::<BM, BN>, $float, $levels, $group, $zeros,
-                config(BM = 128, BN = 128, WARPS = 8), config(BM = 32, BN = 64, WARPS = 4),
-            );
-            let kernels = [&narrow_few_rows_kernel::KERNEL, &narrow_many_rows_kernel::KERNEL];
-            $crate::quantised::NarrowFormat::new(kernels, $group, $zeros)
+                config(BM = 32, BN = 64, WARPS = 4),
+                config(BM = 128, BN = 128, WARPS = 8),
+            )]
+            fn narrow_linear<const BM: usize, const BN: usize, const WARPS: usize>(
+                m: usize, n: usize, groups: usize, strides: [usize; 2],
+                x: &[$float], levels: &[u8], zeros: &[u8], scales: &[$float], y: &mut [$float],
+            ) {
+                let weights = Views::<$float, $levels, $group, $zeros>::new(n, groups, levels, zeros, scales);
+                weights.multiply::<BM, BN, WARPS>(m, strides, x, y);
+            }
+            $crate::quantised::NarrowFormat::new(&narrow_linear_kernel::KERNEL, $group, $zeros)
         };
-    };
-    (@kernel $name:ident, $body:ident::<$($generic:ident),*>, $float:ident, $levels:ident, $group:literal, $zeros:literal, $($configs:tt)*) => {
-        #[kernel(
-            grid = [m.div_ceil(BM) * n.div_ceil(BN)], warps = WARPS, targets = [sm_80, sm_90a],
-            dependent_launch, uses(narrow_body), $($configs)*
-        )]
-        fn $name<const BM: usize, const BN: usize, const WARPS: usize>(
-            m: usize, n: usize, groups: usize, strides: [usize; 2],
-            x: &[$float], levels: &[u8], zeros: &[u8], scales: &[$float], y: &mut [$float],
-        ) {
-            let weights = Views::<$float, $levels, $group, $zeros>::new(n, groups, levels, zeros, scales);
-            let at = [block_idx().x % m.div_ceil(BM) * BM, block_idx().x / m.div_ceil(BM) * BN];
-            let x = global_view(x, [m, groups * $group], strides = [strides[0], 1]);
-            let product = transpose(weights.$body::<$($generic),*>(x, at)) as $float;
-            store_global(global_view(y, [m, n], strides = [strides[1], 1]), product, at);
-        }
     };
 }
 
-/// The kernels for one type of levels, size of groups, and type `T` of activations and scales.
+/// The kernel for one type of levels, size of groups, and type `T` of activations and scales.
 /// [`narrow_format!`](crate::narrow_format) declares one.
 #[derive(Debug)]
 pub struct NarrowFormat<T> {
-    /// The kernels for few rows and for many, for their PTX and their reports.
-    pub kernels: [&'static Kernel; 2],
+    /// The kernel, for its PTX and its report.
+    pub kernel: &'static Kernel,
     group: usize,
     has_zeros: bool,
     activations: PhantomData<T>,
@@ -82,8 +73,8 @@ pub struct NarrowFormat<T> {
 
 impl<T> NarrowFormat<T> {
     #[doc(hidden)]
-    pub const fn new(kernels: [&'static Kernel; 2], group: usize, has_zeros: bool) -> Self {
-        NarrowFormat { kernels, group, has_zeros, activations: PhantomData }
+    pub const fn new(kernel: &'static Kernel, group: usize, has_zeros: bool) -> Self {
+        NarrowFormat { kernel, group, has_zeros, activations: PhantomData }
     }
 }
 
@@ -136,10 +127,8 @@ impl<T: Half> sealed::Multiply<T> for Narrow<'_, T> {
         let call = Call("linear");
         call.require_contiguous_rows("x", x)?;
         call.require_contiguous_rows("y", y.as_tensor())?;
-        let (m, [groups, n], [few, many]) =
-            (x.shape()[0], self.scales.shape(), self.format.kernels);
-        let choices =
-            [(few, [8, 32, 4]), (few, [16, 32, 4]), (many, [32, 64, 4]), (many, [128, 128, 8])];
+        let (m, [groups, n]) = (x.shape()[0], self.scales.shape());
+        let choices = [[8, 32, 4], [16, 32, 4], [32, 64, 4], [128, 128, 8]];
         let fills_gpu = m.div_ceil(128) * n.div_ceil(128) * 2 >= dev.multiprocessor_count();
         let largest = match m {
             0..=8 => 0,
@@ -150,11 +139,11 @@ impl<T: Half> sealed::Multiply<T> for Narrow<'_, T> {
         let scalars = [m, n, groups, x.strides()[0], y.strides()[0]];
         // Smaller tiles need less shared memory, and those for many rows the least.
         let fallbacks = choices[..=largest].iter().rev().chain([&choices[2]]);
-        launch_first_that_fits(fallbacks, |(kernel, config)| {
+        launch_first_that_fits(fallbacks, |config| {
             let mut args = Vec::from(scalars.map(Arg::scalar));
             let zeros = self.zeros.as_ref().map_or_else(|| self.levels.arg(), Tensor::arg);
             args.extend([x.arg(), self.levels.arg(), zeros, self.scales.arg(), y.arg_mut()]);
-            kernel.launch(dev, &[], Some(&config.map(Generic::Int)), &args)
+            self.format.kernel.launch(dev, &[], Some(&config.map(Generic::Int)), &args)
         })
     }
 }

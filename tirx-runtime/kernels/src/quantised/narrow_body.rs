@@ -1,8 +1,8 @@
-//! The kernels for weights of a narrow type, which a caller's crate compiles for its own type.
+//! The kernel for weights of a narrow type, which a caller's crate compiles for its own type.
 
 use tirx_runtime::prelude::*;
 
-/// The bodies of the kernels that [`narrow_format!`](crate::narrow_format) declares.
+/// The body of the kernel that [`narrow_format!`](crate::narrow_format) declares.
 #[device]
 pub mod narrow_body {
     /// The weights along K that a warp takes in an iteration.
@@ -25,6 +25,29 @@ pub mod narrow_body {
             }
         }
 
+        /// Computes this block's tile of `y = x wᵀ`, whose rows have these `strides`.
+        pub fn multiply<const BM: usize, const BN: usize, const WARPS: usize>(
+            &self,
+            m: usize,
+            strides: [usize; 2],
+            x: &[T],
+            y: &mut [T],
+        ) {
+            let [n, k] = self.levels.shape();
+            let at = [block_idx().x % m.div_ceil(BM) * BM, block_idx().x / m.div_ceil(BM) * BN];
+            let x = global_view(x, [m, k], strides = [strides[0], 1]);
+            let product = if BM <= 16 {
+                self.few_rows::<BM, BN, WARPS>(x, at)
+            } else {
+                self.many_rows::<BM, BN>(x, at)
+            };
+            store_global(
+                global_view(y, [m, n], strides = [strides[1], 1]),
+                transpose(product) as T,
+                at,
+            );
+        }
+
         /// The levels of `groups` groups minus their zero points, as `[groups, rows, GROUP]`, and
         /// their scales.
         fn load(
@@ -45,7 +68,7 @@ pub mod narrow_body {
 
         /// A block's transposed tile of `x wᵀ`, for few rows. There are few blocks, so their warps
         /// split K: that is the batch of the `dot`.
-        pub fn few_rows<const BM: usize, const BN: usize, const WARPS: usize>(
+        fn few_rows<const BM: usize, const BN: usize, const WARPS: usize>(
             &self,
             x: Global<T, 2>,
             [row, column]: [usize; 2],
@@ -76,7 +99,7 @@ pub mod narrow_body {
         }
 
         /// The same for many rows, where the tensor cores bound it.
-        pub fn many_rows<const BM: usize, const BN: usize>(
+        fn many_rows<const BM: usize, const BN: usize>(
             &self,
             x: Global<T, 2>,
             [row, column]: [usize; 2],

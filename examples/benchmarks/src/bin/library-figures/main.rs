@@ -6,6 +6,7 @@ mod gemm;
 mod quantised;
 mod transformer;
 
+use std::path::PathBuf;
 use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
@@ -25,7 +26,11 @@ struct Options {
 enum Family {
     Attention,
     Decode,
-    Gemm,
+    Gemm {
+        /// A table of other times to compare with, as `gpu m n k a b layout microseconds`.
+        #[arg(long)]
+        against: Option<PathBuf>,
+    },
     Quantised,
     Transformer,
 }
@@ -57,7 +62,7 @@ fn print_figures(options: Options) -> Outcome {
     match options.family {
         Family::Attention => attention::print(&dev),
         Family::Decode => decode::print(&dev),
-        Family::Gemm => gemm::print(&dev),
+        Family::Gemm { against } => gemm::print(&dev, against.as_deref()),
         Family::Quantised => quantised::print(&dev),
         Family::Transformer => transformer::print(&dev),
     }
