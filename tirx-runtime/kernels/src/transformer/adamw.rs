@@ -112,7 +112,14 @@ struct Step {
 }
 
 /// Gives each tensor the number of its first chunk.
-#[kernel(grid = [1], warps = 1, with(T = [f16, bf16, f32]), uses(CHUNK), dependent_launch)]
+#[kernel(
+    grid = [1],
+    warps = 1,
+    with(T = [f16, bf16, f32]),
+    uses(CHUNK),
+    targets = [sm_80, sm_90],
+    dependent_launch,
+)]
 pub(super) fn number_chunks<T: Float>(tensors: &[&[T]], starts: &mut [u32]) {
     let share = tensors.len().div_ceil(32);
     let (from, to) = (lane_idx() * share, ((lane_idx() + 1) * share).min(tensors.len()));
@@ -131,6 +138,7 @@ pub(super) fn number_chunks<T: Float>(tensors: &[&[T]], starts: &mut [u32]) {
     with(T = [f16, bf16, f32]),
     uses(CHUNK, Step),
     fast_math,
+    targets = [sm_80, sm_90],
     dependent_launch,
 )]
 pub(super) fn update<T: Float>(

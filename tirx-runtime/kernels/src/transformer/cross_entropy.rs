@@ -78,6 +78,7 @@ pub fn cross_entropy_backward<T: Real>(
     with(T = [f16, bf16, f32]),
     config(ROWS = [1, 8]),
     fast_math,
+    targets = [sm_80, sm_90],
     dependent_launch,
 )]
 pub(super) fn measure_loss<T: Float, const ROWS: usize>(
@@ -126,6 +127,7 @@ pub(super) fn measure_loss<T: Float, const ROWS: usize>(
     with(T = [f16, bf16, f32]),
     uses(tile_offsets),
     fast_math,
+    targets = [sm_80, sm_90],
     dependent_launch,
 )]
 pub(super) fn differentiate_loss<T: Float>(

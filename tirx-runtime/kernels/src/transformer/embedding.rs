@@ -24,6 +24,7 @@ pub fn embedding<T: Real>(
     grid = [ids.len().div_ceil(ROWS) * shape[1].div_ceil(COLUMNS)],
     with(T = [f16, bf16, f32]),
     uses(tile_offsets),
+    targets = [sm_80, sm_90],
     dependent_launch,
 )]
 pub(super) fn gather_rows<T: Float>(

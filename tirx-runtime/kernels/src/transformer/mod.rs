@@ -1,11 +1,14 @@
 //! What a transformer needs besides its matmuls and attention.
+//!
+//! Rows must be contiguous, and may lie any distance apart. Arithmetic is in `f32`.
+
+// Kernels are compiled for `sm_90` and not `sm_90a`, so that Blackwell has dependent launches too.
 
 mod adamw;
 mod cross_entropy;
 mod embedding;
 mod matrix;
 mod norm;
-mod norm_backward;
 mod order;
 mod rope;
 mod routing;
@@ -13,15 +16,14 @@ mod sampling;
 mod scan;
 mod sort;
 mod swiglu;
-mod team;
 
 pub use adamw::{AdamW, Parameter, adamw};
 pub use cross_entropy::{Labels, cross_entropy, cross_entropy_backward};
 pub use embedding::embedding;
-pub use norm::{add_rms_norm, layer_norm, rms_norm};
-pub use norm_backward::{
+pub use norm::backward::{
     NormGradients, add_rms_norm_backward, layer_norm_backward, rms_norm_backward,
 };
+pub use norm::forward::{add_rms_norm, layer_norm, rms_norm};
 pub use rope::{Angles, Pairing, rope, rope_backward};
 pub use routing::{Dispatch, combine_experts, sort_by_expert, top_k_gates};
 pub use sampling::{Sampling, greedy, sample};
@@ -36,9 +38,12 @@ pub static KERNELS: &[&tirx_runtime::Kernel] = &[
     &cross_entropy::differentiate_loss_kernel::KERNEL,
     &cross_entropy::measure_loss_kernel::KERNEL,
     &embedding::gather_rows_kernel::KERNEL,
-    &norm::normalise_kernel::KERNEL,
-    &norm_backward::add_up_teams_kernel::KERNEL,
-    &norm_backward::differentiate_rows_kernel::KERNEL,
+    &norm::backward::add_up_groups_kernel::KERNEL,
+    &norm::held::differentiate_held_kernel::KERNEL,
+    &norm::held::normalise_held_kernel::KERNEL,
+    &norm::streamed::differentiate_streamed_kernel::KERNEL,
+    &norm::streamed::measure_moments_kernel::KERNEL,
+    &norm::streamed::normalise_streamed_kernel::KERNEL,
     &rope::rotate_kernel::KERNEL,
     &routing::choose_experts_kernel::KERNEL,
     &routing::combine_kernel::KERNEL,

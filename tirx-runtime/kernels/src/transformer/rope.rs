@@ -122,6 +122,7 @@ fn reduced(angle: f32) -> f32 {
     with(T = [f16, bf16, f32]),
     uses(Job, PAIRS, reduced),
     fast_math,
+    targets = [sm_80, sm_90],
     dependent_launch,
 )]
 pub(super) fn rotate<T: Float>(

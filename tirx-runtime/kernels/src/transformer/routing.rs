@@ -109,7 +109,14 @@ pub fn combine_experts<T: Real>(
 }
 
 /// A warp takes a token, and finds the next expert in each round.
-#[kernel(grid = [shape[0].div_ceil(4)], with(T = [f16, bf16, f32]), uses(keys), fast_math, dependent_launch)]
+#[kernel(
+    grid = [shape[0].div_ceil(4)],
+    with(T = [f16, bf16, f32]),
+    uses(keys),
+    fast_math,
+    targets = [sm_80, sm_90],
+    dependent_launch,
+)]
 pub(super) fn choose_experts<T: Float>(
     shape: [usize; 2],
     stride: usize,
@@ -171,7 +178,11 @@ pub(super) fn choose_experts<T: Float>(
 }
 
 /// `pairs` has the index of each sorted pair, and `experts` its expert.
-#[kernel(grid = [(experts.len() + offsets.len()).div_ceil(128)], dependent_launch)]
+#[kernel(
+    grid = [(experts.len() + offsets.len()).div_ceil(128)],
+    targets = [sm_80, sm_90],
+    dependent_launch,
+)]
 pub(super) fn index_pairs(
     k: u32,
     experts: &[u32],
@@ -200,6 +211,7 @@ pub(super) fn index_pairs(
     grid = [pairs[0] * shape[1].div_ceil(COLUMNS)],
     with(T = [f16, bf16, f32]),
     uses(tile_offsets),
+    targets = [sm_80, sm_90],
     dependent_launch,
 )]
 pub(super) fn combine<T: Float>(

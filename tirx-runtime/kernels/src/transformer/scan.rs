@@ -198,6 +198,7 @@ mod tiles {
     warps = WARPS,
     with(T = [u32, i32, i64, f16, bf16, f32]),
     uses(tiles, warps),
+    targets = [sm_80, sm_90],
     dependent_launch,
 )]
 pub(super) fn prefix_sums<T: Element>(blocks: usize, is_inclusive: bool, x: &[T], y: &mut [T]) {

@@ -136,9 +136,8 @@ mod digits {
         let mut peers = u32::MAX;
         #[unroll]
         for bit in 0..8 {
-            let is_set = bin & (1 << bit) != 0;
-            let votes = warp::ballot(is_set);
-            peers &= if is_set { votes } else { !votes };
+            let zeros = ((!bin << (31 - bit)) as i32 >> 31) as u32;
+            peers &= warp::ballot(zeros == 0) ^ zeros;
         }
         peers
     }
@@ -150,6 +149,7 @@ mod digits {
     warps = WARPS,
     with(K = [u32, i32, f32]),
     uses(digits),
+    targets = [sm_80, sm_90],
     dependent_launch,
 )]
 pub(super) fn count_keys<K: Element>(digit: Digit, keys: &[K], counts: &mut [u32]) {
@@ -164,8 +164,7 @@ pub(super) fn count_keys<K: Element>(digit: Digit, keys: &[K], counts: &mut [u32
         atomic::add(histogram, (digit.of(held[i]),), 1, mask = first + BINS * i < keys.len());
     }
     sync();
-    let counts = global_view(counts, [BINS, keys.len().div_ceil(TILE)]);
-    counts[[thread_idx(), block_idx().x]] = histogram[[thread_idx()]];
+    counts[thread_idx() * grid_dim().x + block_idx().x] = histogram[[thread_idx()]];
 }
 
 /// Sorts a tile in shared memory, so that the keys of each bin go out together.
@@ -174,6 +173,7 @@ pub(super) fn count_keys<K: Element>(digit: Digit, keys: &[K], counts: &mut [u32
     warps = WARPS,
     with(K = [u32, i32, f32]),
     uses(digits, warps),
+    targets = [sm_80, sm_90],
     dependent_launch,
 )]
 pub(super) fn move_keys<K: Element>(
@@ -184,12 +184,12 @@ pub(super) fn move_keys<K: Element>(
     sorted_keys: &mut [K],
     sorted_values: Option<&mut [u32]>,
 ) {
+    assume(keys.len() <= u32::MAX as usize);
     let (len, thread, warp) = (keys.len(), thread_idx(), warp_idx());
     let first = block_idx().x * TILE + warp * 32 * HELD + lane_idx();
     let (keys, sorted_keys) = (global_view(keys, [len]), global_view(sorted_keys, [len]));
     let held: [K; HELD] = std::array::from_fn(|i| keys[[first + 32 * i]]);
-    let place =
-        places.map(|it| global_view(it, [BINS, len.div_ceil(TILE)])[[thread, block_idx().x]]);
+    let place = places.map(|it| it[thread * grid_dim().x + block_idx().x]);
     // Padding goes to the end of the last bin, which is past the end of the result.
     let bin_of = |i: usize| if first + 32 * i < len { digit.of(held[i]) } else { BINS - 1 };
 

@@ -60,6 +60,7 @@ fn sigmoid(x: f32) -> f32 {
     with(T = [f16, bf16, f32]),
     uses(ROWS, COLUMNS, sigmoid, tile_offsets),
     fast_math,
+    targets = [sm_80, sm_90],
     dependent_launch,
 )]
 pub(super) fn activate<T: Float>(
@@ -84,6 +85,7 @@ pub(super) fn activate<T: Float>(
     with(T = [f16, bf16, f32]),
     uses(ROWS, COLUMNS, sigmoid, tile_offsets),
     fast_math,
+    targets = [sm_80, sm_90],
     dependent_launch,
 )]
 pub(super) fn differentiate<T: Float>(

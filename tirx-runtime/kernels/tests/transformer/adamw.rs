@@ -72,7 +72,7 @@ fn tensors_of_any_lengths_are_updated() -> Outcome {
         check_lengths::<f32>(&dev, &[0, 1, 4099, 0, 0, 7, 0])?;
         check_lengths::<bf16>(&dev, &[4096, 8])?;
     }
-    check_lengths::<f16>(&device(), &[(0..40).collect(), vec![13_000]].concat())?;
+    check_lengths::<f16>(&device(), &[vec![3], vec![0; 31], vec![9000, 5]].concat())?;
     check_lengths::<f32>(&device(), &[])
 }
 

@@ -128,6 +128,7 @@ fn check_shape<T: Real>(dev: &Device, rows: usize, columns: usize) -> Outcome {
 fn norms_and_their_gradients_run_on_every_gpu() -> Outcome {
     for dev in devices() {
         check_shape::<bf16>(&dev, 3, 1032)?;
+        check_shape::<f16>(&dev, 1, 8192)?;
         check_shape::<f32>(&dev, 5, 37)?;
     }
     Ok(())
@@ -136,18 +137,32 @@ fn norms_and_their_gradients_run_on_every_gpu() -> Outcome {
 #[test]
 fn rows_of_any_length_are_normalised() -> Outcome {
     let dev = device();
-    check_shape::<f16>(&dev, 300, 1)?;
-    check_shape::<f16>(&dev, 7, 128)?;
-    check_shape::<bf16>(&dev, 1, 8193)?;
-    check_shape::<f32>(&dev, 1, 16_388)
+    check_shape::<f16>(&dev, 3, 1)?;
+    check_shape::<f16>(&dev, 33, 128)?;
+    check_shape::<f32>(&dev, 9, 500)?;
+    check_shape::<f16>(&dev, 3, 4096)?;
+    check_shape::<bf16>(&dev, 1, 4099)?;
+    check_shape::<f32>(&dev, 2, 4100)?;
+    check_shape::<f32>(&dev, 1, 8196)
 }
 
 #[test]
-fn a_team_adds_up_the_gradients_of_several_rows() -> Outcome {
+fn a_block_adds_up_the_gradients_of_several_tiles() -> Outcome {
     let dev = device();
-    let blocks = dev.multiprocessor_count() as usize;
-    check_shape::<f32>(&dev, 4 * blocks + 1, 2052)?;
-    check_shape::<f16>(&dev, blocks + 1, 8200)
+    let sms = dev.multiprocessor_count() as usize;
+    check_shape::<f32>(&dev, 3 * sms + 1, 2052)?;
+    check_shape::<f16>(&dev, 6 * sms + 1, 5)
+}
+
+#[test]
+fn padding_adds_nothing_to_the_gradients_without_an_epsilon() -> Outcome {
+    let dev = device();
+    let (ones, mut dx, mut dweight) = (dev.upload(&[1.0f32; 4])?, dev.zeros(4)?, dev.zeros(4)?);
+    let (x, dx) = (Tensor::new(&ones, [1, 4])?, TensorMut::new(&mut dx, [1, 4])?);
+    let gradients = NormGradients { dx, dweight: vector_mut(&mut dweight), dbias: None };
+    rms_norm_backward(&dev, x, vector(&ones), x, gradients, 0.0)?;
+    assert_close("dweight", &dweight.to_vec()?, &[(1.0, 8.0 * U); 4]);
+    Ok(())
 }
 
 #[test]

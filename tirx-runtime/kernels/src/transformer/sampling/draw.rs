@@ -13,6 +13,7 @@ use crate::transformer::order::keys;
     warps = WARPS,
     with(T = [f16, bf16, f32]),
     uses(rows, keys),
+    targets = [sm_80, sm_90],
     dependent_launch,
 )]
 pub fn weigh_slices<T: Float>(
@@ -29,7 +30,6 @@ pub fn weigh_slices<T: Float>(
     let (row, slice) = (block_idx().x, block_idx().y);
     let histograms = global_view(histograms, [step, slicing.shape[0], BINS]);
     let cuts = global_view(cuts, [step + 1, slicing.shape[0], CUT]);
-    let mut next = slicing.load(logits, slicing.start(slice, 0));
     let top = max(slicing.maxima(maxima));
     let mut cut = Cut::advance(step, last, histograms, cuts);
     // Only top-p parts equal logits.
@@ -38,20 +38,27 @@ pub fn weigh_slices<T: Float>(
     }
     cut.store(cuts, step);
 
-    let (mut before, mut ties) = (register_tensor::<u64>([TILE]), register_tensor::<u32>([TILE]));
+    let (mut before, mut ties) = (0u64, 0u32);
     for tile in 0..slicing.tiles {
-        let (start, found) = (slicing.start(slice, tile), next);
-        if tile + 1 < slicing.tiles {
-            next = slicing.load(logits, start + TILE);
+        let (found, present) = slicing.own(logits, slicing.start(slice, tile));
+        #[unroll]
+        for i in 0..HELD {
+            let rank = rank_of(found[i]);
+            if (i as u32) < present && rank <= cut.rank {
+                if rank < cut.rank { before += weight(found[i], top, sharpness) } else { ties += 1 }
+            }
         }
-        let ranks = rank_of(found);
-        before += where_(slicing.has(start) & (ranks < cut.rank), weight(found, top, sharpness), 0);
-        ties += (slicing.has(start) & (ranks == cut.rank)) as u32;
     }
-    let (before, ties) = reduce((before, ties), |a, b| (a.0 + b.0, a.1 + b.1));
+    let totals = shared_tensor::<u64>([2, WARPS]);
+    let (before, ties) = (warp::sum(before), warp::sum(ties));
+    if lane_idx() == 0 {
+        (totals[[0, warp_idx()]], totals[[1, warp_idx()]]) = (before, ties as u64);
+    }
+    sync();
     let weights = global_view(weights, [slicing.shape[0], 2, slicing.slices]);
-    store_global(weights, before, [row, 0, slice]);
-    store_global(weights, ties as u64, [row, 1, slice]);
+    if thread_idx() < 2 {
+        weights[[row, thread_idx(), slice]] = (0..WARPS).map(|it| totals[[thread_idx(), it]]).sum();
+    }
 }
 
 /// Finds the slice that the random number falls in, and then the token.
@@ -60,6 +67,7 @@ pub fn weigh_slices<T: Float>(
     warps = WARPS,
     with(T = [f16, bf16, f32]),
     uses(rows, keys),
+    targets = [sm_80, sm_90],
     dependent_launch,
 )]
 pub fn draw_tokens<T: Float>(

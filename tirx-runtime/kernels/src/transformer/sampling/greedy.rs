@@ -11,6 +11,7 @@ use super::slices::rows;
     warps = WARPS,
     with(T = [f16, bf16, f32]),
     uses(rows),
+    targets = [sm_80, sm_90],
     dependent_launch,
 )]
 pub fn slice_maxima<T: Float>(
@@ -45,7 +46,13 @@ pub fn slice_maxima<T: Float>(
     }
 }
 
-#[kernel(grid = [slicing.shape[0]], warps = 1, uses(rows), dependent_launch)]
+#[kernel(
+    grid = [slicing.shape[0]],
+    warps = 1,
+    uses(rows),
+    targets = [sm_80, sm_90],
+    dependent_launch,
+)]
 pub fn best_of_slices(slicing: Slicing, maxima: &[f32], places: &[u32], tokens: &mut [u32]) {
     let (row, slice) = (block_idx().x, argmax(slicing.maxima(maxima)) as usize);
     let places = global_view(places, [slicing.shape[0], slicing.slices]);

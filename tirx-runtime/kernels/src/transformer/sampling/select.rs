@@ -11,6 +11,7 @@ use crate::transformer::order::keys;
     warps = WARPS,
     with(T = [f16, bf16, f32]),
     uses(rows, keys),
+    targets = [sm_80, sm_90],
     dependent_launch,
 )]
 pub fn count_digits<T: Float>(
@@ -27,7 +28,6 @@ pub fn count_digits<T: Float>(
     let (row, slice) = (block_idx().x, block_idx().y);
     let histograms = global_view(histograms, [step + 1, slicing.shape[0], BINS]);
     let cuts = global_view(cuts, [step + 1, slicing.shape[0], CUT]);
-    let mut next = slicing.load(logits, slicing.start(slice, 0));
     let top = max(slicing.maxima(maxima));
     let cut = Cut::advance(step, last, histograms, cuts);
     cut.store(cuts, step);
@@ -40,20 +40,18 @@ pub fn count_digits<T: Float>(
     let known = if pass.digit == 0 { 0 } else { u32::MAX << shift(pass.digit - 1) };
     let limit = if pass.is_by_mass { cut.limit } else { u32::MAX };
     for tile in 0..slicing.tiles {
-        let (start, found) = (slicing.start(slice, tile), next);
-        if tile + 1 < slicing.tiles {
-            next = slicing.load(logits, start + TILE);
-        }
-        let ranks = rank_of(found);
-        let counts = slicing.has(start) & ((ranks ^ cut.rank) & known == 0) & (ranks <= limit);
-        let bins = (ranks >> shift(pass.digit)) % BINS as u32;
-        if pass.is_by_mass {
-            let weights = where_(counts, weight(found, top, sharpness), 0);
-            let before = atomic::add(low, (bins,), weights as u32, mask = weights != 0);
-            let carries = ((weights + before as u64) >> 32) as u32;
-            atomic::add(high, (bins,), carries, mask = (weights != 0) & (carries != 0));
-        } else {
-            atomic::add(low, (bins,), 1, mask = counts);
+        let (found, present) = slicing.own(logits, slicing.start(slice, tile));
+        #[unroll]
+        for i in 0..HELD {
+            // After the first digit few tokens match, so most warps skip this.
+            let rank = rank_of(found[i]);
+            if (i as u32) < present && (rank ^ cut.rank) & known == 0 && rank <= limit {
+                let bin = (rank >> shift(pass.digit)) % BINS as u32;
+                let share = if pass.is_by_mass { weight(found[i], top, sharpness) } else { 1 };
+                let before = atomic::add(low, (bin,), share as u32);
+                let carry = ((share + before as u64) >> 32) as u32;
+                atomic::add(high, (bin,), carry, mask = carry != 0);
+            }
         }
     }
     sync();

@@ -5,7 +5,9 @@ use tirx_runtime::prelude::*;
 #[device]
 pub(super) mod rows {
     pub const WARPS: usize = 8;
-    pub const TILE: usize = 2048;
+    /// The logits of a tile that a thread holds.
+    pub const HELD: usize = 8;
+    pub const TILE: usize = 32 * WARPS * HELD;
     pub const MAX_SLICES: usize = 256;
     /// The values of a digit.
     pub const BINS: usize = 2048;
@@ -34,9 +36,13 @@ pub(super) mod rows {
             maximum(tile as f32, f32::NEG_INFINITY)
         }
 
-        /// Which elements of the tile at `start` are tokens.
-        pub fn has(self, start: usize) -> Tile<bool, TILE> {
-            arange::<u32>(TILE) + (start as u32) < self.shape[1] as u32
+        /// This thread's logits of the tile at `start`, and how many of them the row has.
+        pub fn own<T: Float>(self, logits: &[T], start: usize) -> ([f32; HELD], u32) {
+            let logits = global_view(logits, self.shape, strides = [self.stride, 1]);
+            let first = start + HELD * thread_idx();
+            let logit =
+                |i: usize| maximum(logits[[block_idx().x, first + i]] as f32, f32::NEG_INFINITY);
+            (std::array::from_fn(logit), (self.shape[1] as u32).saturating_sub(first as u32))
         }
 
         pub fn maxima(self, maxima: &[f32]) -> Tile<f32, MAX_SLICES> {
