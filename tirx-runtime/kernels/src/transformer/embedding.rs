@@ -35,7 +35,7 @@ pub(super) fn gather_rows<T: Float>(
     ids: &[u32],
     y: &mut [T],
 ) {
-    const ROWS: usize = 8;
+    const ROWS: usize = 4;
     const COLUMNS: usize = 512;
     let at = tile_offsets(shape[1], [ROWS, COLUMNS]);
     let table = global_view(table, shape, strides = [table_stride, 1]);

@@ -211,6 +211,8 @@ pub(super) fn index_pairs(
     grid = [pairs[0] * shape[1].div_ceil(COLUMNS)],
     with(T = [f16, bf16, f32]),
     uses(tile_offsets),
+    // Left to itself, ptxas spills to fit in fewer.
+    max_registers = 96,
     targets = [sm_80, sm_90],
     dependent_launch,
 )]

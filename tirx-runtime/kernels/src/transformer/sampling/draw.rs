@@ -5,23 +5,22 @@
 use tirx_runtime::prelude::*;
 
 use super::slices::rows;
-use crate::transformer::order::keys;
 
 /// Adds up each slice's weights before the cut, and counts its ties at the cut.
 #[kernel(
     grid = [slicing.shape[0], slicing.slices],
     warps = WARPS,
-    with(T = [f16, bf16, f32]),
-    uses(rows, keys),
+    uses(rows),
     targets = [sm_80, sm_90],
     dependent_launch,
+    aligned_only,
 )]
-pub fn weigh_slices<T: Float>(
+pub fn weigh_slices(
     slicing: Slicing,
     sharpness: f32,
     step: usize,
     last: Option<Pass>,
-    logits: &[T],
+    ranks: &[u32],
     maxima: &[f32],
     histograms: &[u64],
     cuts: &mut [u64],
@@ -30,6 +29,8 @@ pub fn weigh_slices<T: Float>(
     let (row, slice) = (block_idx().x, block_idx().y);
     let histograms = global_view(histograms, [step, slicing.shape[0], BINS]);
     let cuts = global_view(cuts, [step + 1, slicing.shape[0], CUT]);
+    let ranks = global_view(ranks, [ranks.len() / TILE, TILE]);
+    let mut next = own(ranks, slicing.tile(slice, 0));
     let top = max(slicing.maxima(maxima));
     let mut cut = Cut::advance(step, last, histograms, cuts);
     // Only top-p parts equal logits.
@@ -40,12 +41,13 @@ pub fn weigh_slices<T: Float>(
 
     let (mut before, mut ties) = (0u64, 0u32);
     for tile in 0..slicing.tiles {
-        let (found, present) = slicing.own(logits, slicing.start(slice, tile));
-        #[unroll]
-        for i in 0..HELD {
-            let rank = rank_of(found[i]);
-            if (i as u32) < present && rank <= cut.rank {
-                if rank < cut.rank { before += weight(found[i], top, sharpness) } else { ties += 1 }
+        let held = next;
+        if tile + 1 < slicing.tiles {
+            next = own(ranks, slicing.tile(slice, tile + 1));
+        }
+        for rank in held {
+            if rank <= cut.rank {
+                if rank < cut.rank { before += weight(rank, top, sharpness) } else { ties += 1 }
             }
         }
     }
@@ -65,17 +67,17 @@ pub fn weigh_slices<T: Float>(
 #[kernel(
     grid = [slicing.shape[0]],
     warps = WARPS,
-    with(T = [f16, bf16, f32]),
-    uses(rows, keys),
+    uses(rows),
     targets = [sm_80, sm_90],
     dependent_launch,
+    aligned_only,
 )]
-pub fn draw_tokens<T: Float>(
+pub fn draw_tokens(
     slicing: Slicing,
     sharpness: f32,
     step: usize,
     seed: u64,
-    logits: &[T],
+    ranks: &[u32],
     counters: &[u32],
     maxima: &[f32],
     cuts: &[u64],
@@ -86,11 +88,10 @@ pub fn draw_tokens<T: Float>(
     let counter = global_view(counters, [rows])[[row]];
     let cut = Cut::load(global_view(cuts, [step + 1, rows, CUT]), step);
     let weights = global_view(weights, [rows, 2, slicing.slices]);
-    let before = load_global(weights, [row, 0, 0], [MAX_SLICES]);
-    let ties = load_global(weights, [row, 1, 0], [MAX_SLICES]);
+    let [before, ties] = [0, 1].map(|at| load_global(weights, [row, at, 0], [MAX_SLICES]));
     let top = max(slicing.maxima(maxima));
     let (all_before, all_ties) = reduce((before, ties), |a, b| (a.0 + b.0, a.1 + b.1));
-    let tie = if all_ties == 0 { 0 } else { weight(logit_of(cut.rank), top, sharpness) };
+    let tie = weight(cut.rank, top, sharpness);
     let kept_ties = all_ties.min(cut.need.div_ceil(tie.max(1)));
 
     let words = random::philox([counter, row as u32, 0, 0], [seed as u32, (seed >> 32) as u32]);
@@ -100,15 +101,15 @@ pub fn draw_tokens<T: Float>(
     let passed = if is_tie { all_ties - kept_ties + (point - all_before) / tie } else { point };
 
     let (slice, mut need) = reach(where_(is_tie, ties, before), passed + 1);
+    let ranks = global_view(ranks, [ranks.len() / TILE, TILE]);
     for tile in 0..slicing.tiles {
-        let start = slicing.start(slice, tile);
-        let found = slicing.load(logits, start);
-        let ranks = rank_of(found);
-        let before = where_(ranks < cut.rank, weight(found, top, sharpness), 0);
+        let ranks = load_global(ranks, [slicing.tile(slice, tile), 0], [TILE]);
+        let before = where_(ranks < cut.rank, weight(ranks, top, sharpness), 0);
         let shares = where_(is_tie, (ranks == cut.rank) as u64, before);
         let (place, rest) = reach(shares, need);
         if place < TILE {
-            store_global(global_view(tokens, [rows]), (start + place) as u32, [row]);
+            let token = slicing.start(slice, tile) + place;
+            store_global(global_view(tokens, [rows]), token as u32, [row]);
             break;
         }
         need = rest;

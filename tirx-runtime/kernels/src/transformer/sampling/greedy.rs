@@ -3,14 +3,17 @@
 use tirx_runtime::prelude::*;
 
 use super::slices::rows;
+use crate::transformer::order::keys;
 
-/// Finds each slice's maximum, and the first place that has it. It also clears the `histograms` of
-/// later launches, which saves a graph a node that could not overlap its neighbours.
+/// Finds each slice's maximum, and for greedy decoding the first of the `places` that have it.
+///
+/// For sampling it stores the logits' `ranks`, so that later kernels need no variant for each type and
+/// alignment. It also clears their `histograms`, since a memset would not overlap its neighbours.
 #[kernel(
     grid = [slicing.shape[0], slicing.slices],
     warps = WARPS,
     with(T = [f16, bf16, f32]),
-    uses(rows),
+    uses(rows, keys),
     targets = [sm_80, sm_90],
     dependent_launch,
 )]
@@ -19,15 +22,22 @@ pub fn slice_maxima<T: Float>(
     logits: &[T],
     maxima: &mut [f32],
     places: Option<&mut [u32]>,
+    ranks: Option<&mut [u32]>,
     histograms: Option<&mut [u64]>,
 ) {
     let (row, slice) = (block_idx().x, block_idx().y);
+    let logits = global_view(logits, slicing.shape, strides = [slicing.stride, 1]);
     let mut tops = register_tensor::<f32>([TILE], init = f32::NEG_INFINITY);
     let mut starts = register_tensor::<u32>([TILE], init = slicing.start(slice, 0) as u32);
-    #[unroll(2)]
     for tile in 0..slicing.tiles {
         let start = slicing.start(slice, tile);
-        let found = slicing.load(logits, start);
+        let found = load_global(logits, [row, start], [TILE], fill = T::NEG_INFINITY) as f32;
+        if let Some(ranks) = ranks {
+            let is_token = arange::<u32>(TILE) + (start as u32) < slicing.shape[1] as u32;
+            let (ranks, at) =
+                (global_view(ranks, [ranks.len() / TILE, TILE]), slicing.tile(slice, tile));
+            store_global(ranks, where_(is_token, rank_of(found), PADDING), [at, 0]);
+        }
         starts = where_(found > tops, start as u32, starts);
         tops = maximum(tops, found);
     }

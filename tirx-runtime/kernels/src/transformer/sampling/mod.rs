@@ -1,8 +1,9 @@
 //! Greedy decoding, and sampling with a temperature, top-k and top-p.
 //!
 //! Every launch but the last cuts a row into slices for many blocks. The first finds each slice's
-//! maximum. Radix selection then finds the least logit that top-k keeps, and the same for top-p, with
-//! a launch for each digit. The last two launches weigh what each slice keeps, and draw from it.
+//! maximum, and turns the logits into ranks: integers that rise as the logits fall. Radix selection
+//! then finds the last rank that top-k keeps, and the same for top-p, with a launch for each digit.
+//! The last two launches weigh what each slice keeps, and draw from it.
 //! Probabilities are 64-bit fixed-point numbers, whose sums do not depend on the order of atomics
 //! or on the slices.
 
@@ -83,15 +84,24 @@ pub fn sample<T: Real>(
 
     let sharpness = (std::f32::consts::LOG2_E / temperature).clamp(f32::MIN_POSITIVE, f32::MAX);
     let mut maxima = dev.scratch(rows * slicing.slices)?;
+    let mut ranks = dev.scratch((rows * slicing.slices).saturating_mul(slicing.tiles * TILE))?;
     let mut histograms = dev.scratch(passes.len() * rows * BINS)?;
     let mut cuts = dev.scratch((passes.len() + 1) * rows * CUT)?;
     let mut weights = dev.scratch(rows * 2 * slicing.slices)?;
-    greedy::slice_maxima(dev, slicing, logits, &mut maxima, None, Some(&mut histograms))?;
+    greedy::slice_maxima(
+        dev,
+        slicing,
+        logits,
+        &mut maxima,
+        None,
+        Some(&mut ranks),
+        Some(&mut histograms),
+    )?;
     for (step, &pass) in passes.iter().enumerate() {
         let last = passes[..step].last().copied();
         let (histograms, cuts) = (&mut histograms, &mut cuts);
         select::count_digits(
-            dev, slicing, sharpness, step, last, pass, logits, &maxima, histograms, cuts,
+            dev, slicing, sharpness, step, last, pass, &ranks, &maxima, histograms, cuts,
         )?;
     }
     let (step, last) = (passes.len(), passes.last().copied());
@@ -101,14 +111,14 @@ pub fn sample<T: Real>(
         sharpness,
         step,
         last,
-        logits,
+        &ranks,
         &maxima,
         &histograms,
         &mut cuts,
         &mut weights,
     )?;
     draw::draw_tokens(
-        dev, slicing, sharpness, step, seed, logits, counters, &maxima, &cuts, &weights, tokens,
+        dev, slicing, sharpness, step, seed, &ranks, counters, &maxima, &cuts, &weights, tokens,
     )
 }
 
@@ -142,6 +152,6 @@ fn take_largest<T: Real>(
 ) -> Result<(), Error> {
     let len = slicing.shape[0] * slicing.slices;
     let (mut maxima, mut places) = (dev.scratch(len)?, dev.scratch(len)?);
-    greedy::slice_maxima(dev, slicing, logits, &mut maxima, Some(&mut places), None)?;
+    greedy::slice_maxima(dev, slicing, logits, &mut maxima, Some(&mut places), None, None)?;
     greedy::best_of_slices(dev, slicing, &maxima, &places, tokens)
 }

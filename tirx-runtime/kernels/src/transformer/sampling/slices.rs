@@ -4,8 +4,10 @@ use tirx_runtime::prelude::*;
 
 #[device]
 pub(super) mod rows {
+    use crate::transformer::order::keys::logit_of;
+
     pub const WARPS: usize = 8;
-    /// The logits of a tile that a thread holds.
+    /// The ranks of a tile that a thread holds.
     pub const HELD: usize = 8;
     pub const TILE: usize = 32 * WARPS * HELD;
     pub const MAX_SLICES: usize = 256;
@@ -30,19 +32,9 @@ pub(super) mod rows {
             (slice * self.tiles + tile) * TILE
         }
 
-        pub fn load<T: Float>(self, logits: &[T], start: usize) -> Tile<f32, TILE> {
-            let logits = global_view(logits, self.shape, strides = [self.stride, 1]);
-            let tile = load_global(logits, [block_idx().x, start], [TILE], fill = T::NEG_INFINITY);
-            maximum(tile as f32, f32::NEG_INFINITY)
-        }
-
-        /// This thread's logits of the tile at `start`, and how many of them the row has.
-        pub fn own<T: Float>(self, logits: &[T], start: usize) -> ([f32; HELD], u32) {
-            let logits = global_view(logits, self.shape, strides = [self.stride, 1]);
-            let first = start + HELD * thread_idx();
-            let logit =
-                |i: usize| maximum(logits[[block_idx().x, first + i]] as f32, f32::NEG_INFINITY);
-            (std::array::from_fn(logit), (self.shape[1] as u32).saturating_sub(first as u32))
+        /// The row of a tile of a slice in the matrix of ranks, which has a row for each tile.
+        pub fn tile(self, slice: usize, tile: usize) -> usize {
+            (block_idx().x * self.slices + slice) * self.tiles + tile
         }
 
         pub fn maxima(self, maxima: &[f32]) -> Tile<f32, MAX_SLICES> {
@@ -51,9 +43,19 @@ pub(super) mod rows {
         }
     }
 
+    /// The rank of what lies past the end of a row. It comes last, and has no weight.
+    pub const PADDING: u32 = u32::MAX;
+
+    /// This thread's part of a tile of ranks.
+    pub fn own(ranks: Global<u32, 2>, tile: usize) -> [u32; HELD] {
+        std::array::from_fn(|i| ranks[[tile, 4 * (32 * WARPS * (i / 4) + thread_idx()) + i % 4]])
+    }
+
     /// A probability before normalisation, which is 2⁴⁰ for the row's maximum `top`, even if that is
     /// infinite. `sharpness` is `log2(e) / temperature`.
-    pub fn weight(logit: f32, top: f32, sharpness: f32) -> u64 {
+    pub fn weight(rank: u32, top: f32, sharpness: f32) -> u64 {
+        // The logit of padding is NaN, which the cast makes zero.
+        let logit = logit_of(rank);
         let gap = if logit == top { 0.0 } else { logit - top };
         (exp2(gap * sharpness) * (1u64 << 40) as f32) as u64
     }
@@ -106,7 +108,7 @@ pub(super) mod rows {
             histograms: Global<u64, 3>,
             cuts: Global<u64, 3>,
         ) -> Cut {
-            let mut cut = Cut { rank: u32::MAX, need: u64::MAX, limit: u32::MAX };
+            let mut cut = Cut { rank: PADDING, need: u64::MAX, limit: u32::MAX };
             if let Some(pass) = last {
                 let histogram = load_global(histograms, [step - 1, block_idx().x, 0], [BINS]);
                 cut = Cut::load(cuts, step - 1);
