@@ -1,22 +1,16 @@
 //! Kernels written in tirx. Read [`saxpy`], [`softmax`] and [`matmul`] first, in that order.
 
 pub mod activations;
-pub mod adamw;
 pub mod attention;
 pub mod big_multiply;
 pub mod black_scholes;
-pub mod cross_entropy;
 pub mod fft;
 pub mod gguf;
 pub mod indexing;
 pub mod matmul;
 pub mod nbody;
-pub mod norms;
-pub mod prefix_sum;
 pub mod recurrence;
 pub mod reference;
-pub mod rotary;
-pub mod routing;
 pub mod row_kernels;
 pub mod saxpy;
 pub mod softmax;
@@ -63,21 +57,16 @@ pub static KERNELS: &[&tirx_runtime::Kernel] = &[
     &matmul::matmul_dp4a_kernel::KERNEL,
     &matmul::matmul_bias_gelu_kernel::KERNEL,
     &attention::attention_simple_kernel::KERNEL,
-    &norms::layer_norm_kernel::KERNEL,
-    &norms::rms_norm_kernel::KERNEL,
     &transpose::transpose_matrix_kernel::KERNEL,
     &indexing::histogram_kernel::KERNEL,
     &indexing::embedding_kernel::KERNEL,
-    &rotary::rotary_kernel::KERNEL,
-    &cross_entropy::cross_entropy_kernel::KERNEL,
-    &prefix_sum::prefix_sum_kernel::KERNEL,
     &black_scholes::black_scholes_kernel::KERNEL,
     &big_multiply::big_multiply_kernel::KERNEL,
     &recurrence::linear_recurrence_kernel::KERNEL,
-    &routing::route_kernel::KERNEL,
     &spmv::spmv_kernel::KERNEL,
     &row_kernels::add_kernel::KERNEL,
     &row_kernels::add_up_kernel::KERNEL,
+    &row_kernels::layer_norm_kernel::KERNEL,
     &row_kernels::short_rms_norm_kernel::KERNEL,
     &row_kernels::short_softmax_kernel::KERNEL,
 ];

@@ -203,11 +203,10 @@ fn packed_calls_are_checked_like_typed_ones() {
         error("transpose_matrix", &[3usize.into(), 1usize.into(), x.arg(), y.arg_mut()])
             .contains("cannot launch")
     );
-    let (positions, mut heads) = (dev.zeros::<u32>(1).unwrap(), dev.zeros::<f16>(128).unwrap());
-    assert!(
-        error("rotary", &[1usize.into(), 2f32.into(), positions.arg(), heads.arg_mut()])
-            .contains("HEAD = 96")
-    );
+    let (row, mut normed) = (dev.zeros::<f16>(1).unwrap(), dev.zeros::<f16>(1).unwrap());
+    let (one, row) = (|| 1usize.into(), || row.arg());
+    let args = [one(), one(), 2f32.into(), row(), row(), row(), normed.arg_mut()];
+    assert!(error("layer_norm", &args).contains("BLOCK = 4096"));
 }
 
 #[test]

@@ -1,6 +1,6 @@
 //! The memory-bound kernels that are held to Triton's count of SASS instructions.
 
-use tirx_examples::{norms::layer_norm_kernel, row_kernels};
+use tirx_examples::row_kernels;
 use tirx_runtime::{Kernel, Target};
 
 use crate::{Outcome, sass};
@@ -9,7 +9,7 @@ use crate::{Outcome, sass};
 pub static KERNELS: [(&Kernel, [(Target, usize); 2]); 3] = [
     (&row_kernels::add_kernel::KERNEL, [(Target::Sm80, 38), (Target::Sm90a, 41)]),
     (&row_kernels::short_softmax_kernel::KERNEL, [(Target::Sm80, 256), (Target::Sm90a, 262)]),
-    (&layer_norm_kernel::KERNEL, [(Target::Sm80, 255), (Target::Sm90a, 264)]),
+    (&row_kernels::layer_norm_kernel::KERNEL, [(Target::Sm80, 255), (Target::Sm90a, 264)]),
 ];
 
 /// The aligned variant with the largest block, and what ptxas makes of it for `target`.

@@ -3,10 +3,11 @@
 use serde_json::Value;
 use tirx_examples::attention::{self, launch_hopper, launch_simple};
 use tirx_examples::matmul::{BLayout, Problem, Step};
-use tirx_examples::prefix_sum::prefix_sum;
 use tirx_runtime::prelude::*;
 use tirx_runtime::timing::{Bound, Resource};
 use tirx_runtime::{Error, Timing};
+
+use crate::prefix_sum::prefix_sum;
 
 type Outcome = Result<(), Box<dyn std::error::Error>>;
 

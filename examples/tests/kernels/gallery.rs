@@ -3,21 +3,16 @@
 use tirx_examples::{
     big_multiply::big_multiply,
     black_scholes::black_scholes,
-    cross_entropy::cross_entropy,
     indexing::{embedding, histogram},
     matmul::{matmul_dp4a, matmul_split_k},
-    norms::{layer_norm, rms_norm},
-    prefix_sum::prefix_sum,
     recurrence::linear_recurrence,
     reference::{random, softmax_error},
-    rotary::rotary,
-    routing::route,
-    row_kernels::{add, add_up, short_rms_norm, short_softmax},
+    row_kernels::{add, add_up, layer_norm, short_rms_norm, short_softmax},
     transpose::transpose_matrix,
 };
 use tirx_runtime::prelude::*;
 
-use crate::devices;
+use crate::{devices, prefix_sum::prefix_sum};
 
 fn wide<T: Float>(values: &[T]) -> Vec<f64> {
     values.iter().map(|value| value.to_f64()).collect()
@@ -52,7 +47,7 @@ fn integers(len: usize, range: std::ops::Range<i32>) -> Vec<i32> {
 }
 
 #[test]
-fn norms() {
+fn layer_norms() {
     for (dev, columns) in devices().into_iter().flat_map(|dev| [(dev.clone(), 1001), (dev, 3072)]) {
         let x: Vec<f16> =
             random::<f32>(3 * columns, 1).iter().map(|x| f16::from_f32(x + 2.0)).collect();
@@ -69,17 +64,6 @@ fn norms() {
         });
         assert_close(&y, expected, 2f64.powi(-10));
         assert!(layer_norm::<1024>(&dev, 1, 1025, 0.0, &dev_x, &dev_x, &dev_x, &mut y).is_err());
-
-        let [dev_x, dev_gain] = [&x, gain].map(|values| {
-            dev.upload(&values.iter().map(|&x| x as f32).collect::<Vec<_>>()).unwrap()
-        });
-        let mut y = dev.zeros(x.len()).unwrap();
-        rms_norm(&dev, 3, columns, 1e-5, dev_x, dev_gain, &mut y).unwrap();
-        let expected = x.chunks(columns).flat_map(|row| {
-            let size = (mean(row.iter().map(|x| x * x)) + 1e-5).sqrt();
-            row.iter().zip(gain).map(move |(x, gain)| x / size * gain)
-        });
-        assert_close(&y, expected, 1e-6);
     }
 }
 
@@ -139,7 +123,7 @@ fn products_by_split_k_and_by_dp4a() {
 }
 
 #[test]
-fn a_linear_recurrence_and_a_router() {
+fn a_linear_recurrence() {
     for dev in devices() {
         let (rows, steps) = (3, 1001);
         let (gates, inputs) = (random::<f32>(rows * steps, 1), random::<f32>(rows * steps, 2));
@@ -152,25 +136,6 @@ fn a_linear_recurrence_and_a_router() {
             Some(*state)
         });
         assert_close(&states, expected, 1e-5);
-
-        // Few different scores make many ties, and all of them lose to a zero past the edge.
-        let (tokens, experts) = (7, 100);
-        let scores =
-            Vec::from_iter(integers(tokens * experts, -40..0).into_iter().map(|it| it as f32));
-        let (mut chosen, mut weights) =
-            (dev.zeros(tokens * 8).unwrap(), dev.zeros(tokens * 8).unwrap());
-        route(&dev, experts, dev.upload(&scores).unwrap(), &mut chosen, &mut weights).unwrap();
-        let (mut best, mut shares) = (Vec::new(), Vec::new());
-        for row in scores.chunks(experts) {
-            let mut order = Vec::from_iter(0..experts);
-            order.sort_by(|&a, &b| row[b].total_cmp(&row[a]));
-            let odds = order[..8].iter().map(|&at| f64::from(row[at]).exp());
-            let total: f64 = odds.clone().sum();
-            shares.extend(odds.map(|it| it / total));
-            best.extend(order[..8].iter().map(|&at| at as u32));
-        }
-        assert_eq!(chosen.to_vec().unwrap(), best);
-        assert_close(&weights, shares, 1e-5);
     }
 }
 
@@ -202,57 +167,6 @@ fn histogram_embedding_and_prefix_sum() {
             .unwrap();
         let row = |&id: &i32| wide(table.chunks(150).nth(id as usize).unwrap_or(&[f16::ZERO; 150]));
         assert_close(&y, ids.iter().flat_map(row), 0.0);
-    }
-}
-
-#[test]
-fn rotary_embedding() {
-    fn check<const HEAD: usize>(dev: &Device) {
-        let (positions, heads) = ([0, 1, 97], 11);
-        let x = random::<f16>(3 * heads * HEAD, 1);
-        let mut y = dev.upload(&x).unwrap();
-        rotary::<HEAD>(dev, heads, 10_000.0, dev.upload(&positions).unwrap(), &mut y).unwrap();
-        let element = |at: usize| {
-            let (pair, first) = (at % (HEAD / 2), at / HEAD * HEAD);
-            let (sin, cos) = (f64::from(positions[at / HEAD / heads])
-                * 1e4f64.powf(-2.0 * pair as f64 / HEAD as f64))
-            .sin_cos();
-            let (a, b) = (x[first + pair].to_f64(), x[first + pair + HEAD / 2].to_f64());
-            if at % HEAD < HEAD / 2 { a * cos - b * sin } else { a * sin + b * cos }
-        };
-        assert_close(&y, (0..x.len()).map(element), 2f64.powi(-10));
-    }
-    for dev in devices() {
-        check::<64>(&dev);
-        check::<96>(&dev);
-        check::<128>(&dev);
-    }
-}
-
-#[test]
-fn cross_entropy_and_its_guess() {
-    for (dev, classes) in devices().into_iter().flat_map(|dev| [(dev.clone(), 10), (dev, 1300)]) {
-        let logits: Vec<f32> = random::<f32>(7 * classes, 1).iter().map(|x| 30.0 * x).collect();
-        let labels: Vec<u32> =
-            integers(7, 0..classes as i32).iter().map(|&label| label as u32).collect();
-        let (mut loss, mut guess) = (dev.zeros(7).unwrap(), dev.zeros(7).unwrap());
-        cross_entropy(
-            &dev,
-            classes,
-            dev.upload(&logits).unwrap(),
-            dev.upload(&labels).unwrap(),
-            &mut loss,
-            &mut guess,
-        )
-        .unwrap();
-        let logits = wide(&logits);
-        let own_loss = |(row, &label): (&[f64], &u32)| {
-            row.iter().map(|x| x.exp()).sum::<f64>().ln() - row[label as usize]
-        };
-        assert_close(&loss, logits.chunks(classes).zip(&labels).map(own_loss), 1e-6);
-        let best =
-            |row: &[f64]| (0..classes).min_by(|&i, &j| row[j].total_cmp(&row[i])).unwrap() as u32;
-        assert_eq!(guess.to_vec().unwrap(), logits.chunks(classes).map(best).collect::<Vec<_>>());
     }
 }
 

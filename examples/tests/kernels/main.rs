@@ -21,6 +21,8 @@ mod packed;
 mod per_thread;
 mod pitfalls;
 mod portable;
+#[path = "../support/prefix_sum.rs"]
+mod prefix_sum;
 mod profiles;
 #[path = "../support/ptxas.rs"]
 mod ptxas;

@@ -14,11 +14,9 @@ const TWINS: [&str; 2] = ["matmul_mxfp4", "matmul_nvfp4"];
 /// A scalar's value or a slice's length. Every loop goes round often enough to reuse its memory.
 fn size(kernel: &str, param: &str) -> usize {
     match (kernel, param) {
-        ("softmax" | "rms_norm", "columns") => 4400,
+        ("softmax", "columns") => 4400,
         ("spmv", "y") => 8,
-        (_, "classes") => 1104,
         (_, "steps") => 1008,
-        (_, "experts") => 112,
         ("short_softmax" | "short_rms_norm" | "layer_norm", "columns") => 1008,
         ("transpose_matrix", "rows" | "columns") => 80,
         ("matmul_blackwell", "m") => 520,
@@ -48,7 +46,7 @@ fn size(kernel: &str, param: &str) -> usize {
         ("matmul_fp8" | "matmul_clustered", "a") => 264 * 528,
         (_, "blocks") => 1,
         (_, "rows" | "splits") => 2,
-        (_, "labels" | "ids" | "positions" | "heads") => 16,
+        (_, "ids" | "heads") => 16,
         (_, "m" | "n" | "width") => 144,
         (_, "k") => 272,
         ("prefix_sum" | "histogram", _) => 9008,
@@ -194,9 +192,8 @@ pub fn survivors(spec: &KernelSpec, variant: &Variant) -> (usize, Vec<String>) {
 #[test]
 fn every_deleted_barrier_wait_and_fence_is_reported() {
     let (mut reported, mut unreported) = (0, Vec::new());
-    for spec in
-        KERNELS.iter().map(|kernel| kernel.spec()).filter(|spec| !TWINS.contains(&&*spec.name))
-    {
+    let kernels = KERNELS.iter().copied().chain([&crate::prefix_sum::prefix_sum_kernel::KERNEL]);
+    for spec in kernels.map(Kernel::spec).filter(|spec| !TWINS.contains(&&*spec.name)) {
         let firsts = Target::GPUS.map(|target| spec.variants.iter().find(|v| v.target == target));
         for variant in firsts.into_iter().flatten() {
             let case = format!("{} on {}", spec.name, variant.target);

@@ -3,8 +3,7 @@
 use tirx_examples::{
     attention::{Cache, DecodeProblem, Decoder, Problem, attention_hopper_kernel, launch_hopper},
     matmul::{GROUP, matmul_clustered_kernel, matmul_fp8, matmul_int4_kernel},
-    norms::layer_norm,
-    row_kernels::{add, add_up, short_rms_norm, short_softmax},
+    row_kernels::{add, add_up, layer_norm, short_rms_norm, short_softmax},
     transpose::transpose_matrix,
 };
 use tirx_runtime::{

@@ -1,6 +1,5 @@
-//! N-body, AdamW and quantised blocks.
+//! N-body and quantised blocks.
 
-use tirx_examples::adamw::{AdamW, adamw, adamw_kernel};
 use tirx_examples::gguf::{dequantise, dequantise_kernel, formats::*};
 use tirx_examples::nbody::{accelerations, accelerations_kernel, geometry::*};
 use tirx_examples::reference::random;
@@ -37,39 +36,6 @@ fn each_body_is_pulled_by_all_others() {
 }
 
 #[test]
-fn adamw_steps_through_tensors_of_any_lengths() {
-    let settings = AdamW { rate: 0.1, betas: (0.9, 0.99), epsilon: 1e-3, decay: 0.05, step: 3 };
-    for dev in devices() {
-        for lengths in [&[][..], &[2048, 4], &[1, 0, 1500, 513, 1024]] {
-            let tensors =
-                |seed| Vec::from_iter(lengths.iter().map(|&len| random::<f32>(len, seed)));
-            let [g, w, m, mut v] = [1, 2, 3, 4].map(tensors);
-            v.iter_mut().flatten().for_each(|it| *it = it.abs());
-            let upload =
-                |all: &Vec<Vec<f32>>| Vec::from_iter(all.iter().map(|it| dev.upload(it).unwrap()));
-            let [dev_g, mut dev_w, mut dev_m, mut dev_v] = [&g, &w, &m, &v].map(upload);
-            let [weights, means, variances] =
-                [&mut dev_w, &mut dev_m, &mut dev_v].map(Vec::from_iter);
-            adamw(&dev, settings, 2, dev_g.iter().collect(), weights, means, variances).unwrap();
-            for (at, &len) in lengths.iter().enumerate() {
-                let found = [&dev_w, &dev_m, &dev_v].map(|all| all[at].to_vec().unwrap());
-                for i in 0..len {
-                    let [g, w, m, v] = [&g, &w, &m, &v].map(|all| f64::from(all[at][i]));
-                    let (m, v) = (0.9 * m + 0.1 * g, 0.99 * v + 0.01 * g * g);
-                    let root = (v / (1.0 - 0.99f64.powi(3))).sqrt();
-                    let w = w - 0.1 * (m / (1.0 - 0.9f64.powi(3)) / (root + 1e-3) + 0.05 * w);
-                    for (found, exact) in found.iter().zip([w, m, v]) {
-                        assert!((f64::from(found[i]) - exact).abs() < 1e-5, "{at}, {i}");
-                    }
-                }
-            }
-        }
-    }
-    let ptx = aligned_ptx(&adamw_kernel::KERNEL, &[])[0];
-    assert!(ptx.contains("ld.global.v4.b32") && !ptx.contains("st.global.b32"), "{ptx}");
-}
-
-#[test]
 fn blocks_of_either_format_expand_to_their_weights() {
     let scale = |block: usize| f16::from_f32(0.5 + block as f32);
     let code = |block: usize, at: usize| ((block * 7 + at * 5 + at / 16) % 16) as u8;
@@ -98,7 +64,6 @@ fn blocks_of_either_format_expand_to_their_weights() {
 fn ptxas_takes_them() {
     for kernel in [
         &accelerations_kernel::KERNEL,
-        &adamw_kernel::KERNEL,
         &dequantise_kernel::KERNEL,
         &tirx_examples::fft::fft_kernel::KERNEL,
     ] {

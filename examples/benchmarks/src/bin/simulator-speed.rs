@@ -9,8 +9,11 @@ use clap::Parser;
 use tirx_benchmarks::{Outcome, exit_code, heap::Heap, median, run};
 use tirx_examples::matmul::{BLayout, Problem, Step};
 use tirx_examples::reference::{Deviation, random};
-use tirx_examples::{prefix_sum::prefix_sum, saxpy::saxpy};
+use tirx_examples::saxpy::saxpy;
 use tirx_runtime::prelude::*;
+
+#[path = "../../../tests/support/prefix_sum.rs"]
+mod prefix_sum;
 
 const SIDE: usize = 512;
 const RUNS: usize = 5;
@@ -96,7 +99,7 @@ fn measure(args: &Args) -> Outcome {
     };
     let chained = |len| {
         let (x, mut y) = (dev.zeros::<i32>(len)?, dev.zeros(len)?);
-        seconds(|| Ok(prefix_sum(&dev, &x, &mut y)?))
+        seconds(|| Ok(prefix_sum::prefix_sum(&dev, &x, &mut y)?))
     };
     let (few, many) = (400_000, 4_000_000);
     met &= report(

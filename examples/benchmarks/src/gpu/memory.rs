@@ -2,7 +2,7 @@
 
 use serde_json::json;
 use tirx_examples::reference::{Deviation, rounding};
-use tirx_examples::{norms, row_kernels, transpose};
+use tirx_examples::{row_kernels, transpose};
 use tirx_runtime::prelude::*;
 
 use super::comparison::Launch;
@@ -162,7 +162,7 @@ impl Matrices<'_> {
 
         let check = self.by_rows(|at| normalised(at, true));
         let ours = Box::new(|y: &mut Buffer<f16>| {
-            Ok(norms::layer_norm::<4096>(
+            Ok(row_kernels::layer_norm::<4096>(
                 dev,
                 rows,
                 columns,

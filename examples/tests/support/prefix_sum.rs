@@ -1,4 +1,4 @@
-//! `cumsum` within a block, and a semaphore between blocks.
+//! A kernel whose blocks wait for each other in turn, for the simulator and the timing model.
 
 use tirx_runtime::prelude::*;
 
