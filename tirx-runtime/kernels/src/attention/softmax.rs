@@ -36,7 +36,10 @@ pub mod online {
             if band.cuts::<M, N>(work.first, key) {
                 scores = band.mask(scores, work.first, key, f32::NEG_INFINITY);
             }
-            let peak = maximum(self.peak, max(scores, dim = 1, keepdim = true) * problem.factor);
+            // The multiply-add below does not round its product, so the peak is rounded up. If it were
+            // too low by the last bit of a score like -1e30, the weights would overflow.
+            let top = max(scores, dim = 1, keepdim = true) * problem.factor;
+            let peak = maximum(self.peak, abs(top) * f32::EPSILON + top);
             let (weights, decay) = (exp2(scores * problem.factor - peak), exp2(self.peak - peak));
             self.total = self.total * decay + sum(reshape(weights, [M, N / 8, 8]), dim = 1);
             self.peak = peak;

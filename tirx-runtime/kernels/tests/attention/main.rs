@@ -2,6 +2,7 @@
 
 mod arguments;
 mod layer;
+mod profiles;
 mod pytorch;
 mod reference;
 mod results;

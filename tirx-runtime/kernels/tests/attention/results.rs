@@ -39,6 +39,13 @@ fn grouped_heads_and_more_tiles_than_blocks_match() {
 }
 
 #[test]
+fn a_block_of_each_head_size_takes_several_whole_tiles() {
+    for size in [96, 128, 192, 256] {
+        Layer::<f16>::new([1, 128, 2], [9, 1, size], Options::default()).check(&[device()]);
+    }
+}
+
+#[test]
 fn queries_that_see_no_key_give_zeros() {
     Layer::<f16>::new([1, 270, 20], [1, 1, 16], causal()).check(&kinds());
     Layer::<f16>::new([2, 3, 0], [2, 1, 16], Options::default()).check(&kinds());
@@ -107,4 +114,18 @@ fn offsets_that_fall_or_pass_the_end_stay_within_the_tensors() -> Result<(), Err
     kinds()
         .iter()
         .try_for_each(|dev| Layer { offsets: offsets.clone(), ..layer.clone() }.run(dev).map(drop))
+}
+
+#[test]
+fn rows_of_hugely_negative_scores_give_no_nan() -> Result<(), Error> {
+    let mut layer = Layer::<bf16>::new([1, 16, 20], [1, 1, 8], Options::default());
+    layer.k.iter_mut().step_by(8).for_each(|it| *it = bf16::from_f32(1e15));
+    for (row, first) in layer.q.iter_mut().step_by(8).enumerate() {
+        *first = bf16::from_f32(-1e15 * (1.0 + row as f32 / 16.0));
+    }
+    for dev in kinds() {
+        let found = layer.run(&dev)?;
+        assert!([found.out, found.dq, found.dk, found.dv].concat().iter().all(|it| it.is_finite()));
+    }
+    Ok(())
 }
