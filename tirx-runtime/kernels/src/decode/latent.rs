@@ -3,7 +3,7 @@
 use tirx_runtime::{Error, prelude::*};
 
 use super::latent_kernel::decode_latent_kernel::{Config, launch_with};
-use super::latent_kernel::{KEYS, LATENT, ROTARY};
+use super::latent_kernel::{LATENT, ROTARY};
 use super::plan::{PageTable, Plan, Tiling, outer, require_positive};
 use crate::call::Call;
 use crate::{Half, Tensor, TensorMut};
@@ -14,6 +14,8 @@ use crate::{Half, Tensor, TensorMut};
 /// 64 rotary ones. `q` is `[rows, heads, 576]`, `cache` is `[pages, page_size, 576]` with any page
 /// size, and `out` is `[rows, heads, 512]`. The last dimension of each is contiguous, and aligned
 /// to 16 bytes. `scale` is the positive factor of the scores.
+///
+/// On Hopper, more than 16 heads are faster with a page size that is a multiple of 64.
 pub fn latent_attention<T: Half>(
     dev: &Device,
     q: Tensor<T, 3>,
@@ -35,13 +37,14 @@ pub fn latent_attention<T: Half>(
     if out.is_empty() {
         return Ok(());
     }
+    // A block of 16 heads takes just under 96 KiB of shared memory, and one of 64 all of it.
     let (config, blocks_per_sm) = match dev.runs(Target::Sm90a) && heads > 16 {
-        true => (Config { heads: 64, stages: 4 }, 1),
+        true => (Config { heads: 64, keys: if page_size.is_multiple_of(64) { 64 } else { 32 } }, 1),
         false => {
-            (Config { heads: 16, stages: 2 }, (dev.max_shared_bytes() as usize / (96 << 10)).max(1))
+            (Config { heads: 16, keys: 32 }, (dev.max_shared_bytes() as usize / (96 << 10)).max(1))
         }
     };
-    let tiling = Tiling { keys: KEYS, blocks: heads.div_ceil(config.heads), blocks_per_sm };
+    let tiling = Tiling { keys: config.keys, blocks: heads.div_ceil(config.heads), blocks_per_sm };
     let mut plan = Plan::new(dev, table, [pages, page_size], out.shape(), None, tiling)?;
     launch_with(
         dev,

@@ -33,20 +33,20 @@ pub mod attend {
     }
 
     /// The running maximum of base 2 scores, and the sum of the weights relative to it.
-    pub struct Softmax<const ROWS: usize> {
+    pub struct Softmax<const ROWS: usize, const KEYS: usize> {
         peak: Tile<f32, ROWS, 1>,
-        /// Columns that are 8 apart are in one thread, so these sums need no shuffle.
-        total: Tile<f32, ROWS, 8>,
+        /// Each column has its own sum, so the loop exchanges none between threads.
+        total: Tile<f32, ROWS, KEYS>,
     }
 
-    impl<const ROWS: usize> Softmax<ROWS> {
+    impl<const ROWS: usize, const KEYS: usize> Softmax<ROWS, KEYS> {
         pub fn new() -> Self {
             let peak = register_tensor::<f32>([ROWS, 1], init = f32::MIN);
-            Softmax { peak, total: register_tensor::<f32>([ROWS, 8]) }
+            Softmax { peak, total: register_tensor::<f32>([ROWS, KEYS]) }
         }
 
         /// The weights of the first `count` scores, and the factor for the earlier weights.
-        pub fn weigh<const KEYS: usize>(
+        pub fn weigh(
             &mut self,
             scores: Tile<f32, ROWS, KEYS>,
             count: u32,
@@ -54,7 +54,7 @@ pub mod attend {
             let scores = where_(arange::<u32>(KEYS) < count, scores, f32::NEG_INFINITY);
             let peak = maximum(self.peak, max(scores, dim = 1, keepdim = true));
             let (weights, decay) = (exp2(scores - peak), exp2(self.peak - peak));
-            self.total = self.total * decay + sum(reshape(weights, [ROWS, KEYS / 8, 8]), dim = 1);
+            self.total = self.total * decay + weights;
             self.peak = peak;
             (weights, decay)
         }

@@ -21,11 +21,11 @@ pub const fn keys_in_tile(element_bytes: usize, head_size: usize) -> usize {
     if keys < minimum { minimum } else { keys }
 }
 
-/// This is memory-bound, so a block is one warp with its own pipeline, and several share an SM.
+/// This is memory-bound, so a block has as few warps as hold its accumulator, and several share an SM.
 /// The heads that share keys are the rows of one MMA, so each key is read once.
 #[kernel(
     grid = [kv_heads * group.div_ceil(heads_in_block(size_of::<T>())), schedule.workers],
-    warps = 1,
+    warps = D.div_ceil(128),
     uses(attend, split, STAGES, heads_in_block, keys_in_tile),
     with(T = [f16, bf16, f32], D = [64, 128, 256]),
     targets = [sm_80, sm_90],
@@ -53,6 +53,7 @@ pub fn decode_paged<T: Float, const D: usize>(
     lse: &mut [f32],
     out: &mut [T],
 ) {
+    const THREADS: usize = 32 * D.div_ceil(128);
     const ROWS: usize = heads_in_block(size_of::<T>());
     const KEYS: usize = keys_in_tile(size_of::<T>(), D);
     let (rows, slots) = (schedule.rows, schedule.rows + schedule.workers);
@@ -68,9 +69,9 @@ pub fn decode_paged<T: Float, const D: usize>(
     let lse = global_view(lse, [slots, kv_heads, group, 1]);
 
     let (kv_head, head) = (block_idx().x % kv_heads, block_idx().x / kv_heads * ROWS);
-    schedule.for_each_part::<32>(lengths, block_idx().y, |part: Part| {
+    schedule.for_each_part::<THREADS>(lengths, block_idx().y, |part: Part| {
         let queries = load_global(q, [part.row, kv_head, head, 0], [ROWS, D]);
-        let mut softmax = Softmax::<ROWS>::new();
+        let mut softmax = Softmax::<ROWS, KEYS>::new();
         let mut acc = register_tensor::<f32>([ROWS, D]);
         #[pipeline(stages = STAGES, specialize = false)]
         for first in (part.start..part.end).step_by(KEYS) {

@@ -3,7 +3,7 @@
 
 use tirx_runtime::{Error, prelude::*};
 
-use super::combine::decode_combine_kernel::{Config, launch_with};
+use super::combine::decode_combine;
 use super::online::attend::Paging;
 use super::schedule::split::{MIN_RUN, Schedule};
 use crate::call::Call;
@@ -94,16 +94,8 @@ impl Plan {
         out: TensorMut<T, 3>,
     ) -> Result<(), Error> {
         let Plan { schedule, parts, lse, .. } = self;
-        if schedule.workers == 1 {
-            return Ok(());
-        }
-        // Few rows have many parts each, and then a block reads more of those at once.
-        let config = match schedule.workers > 8 * schedule.rows {
-            true => Config { parts: 128, vectors: 8 },
-            false => Config { parts: 8, vectors: 128 },
-        };
         let ([_, heads, size], strides) = (out.shape(), outer(out.strides()));
-        launch_with(dev, config, *schedule, heads, size, strides, table.lengths, parts, lse, out)
+        decode_combine(dev, *schedule, heads, size, strides, table.lengths, parts, lse, out)
     }
 }
 

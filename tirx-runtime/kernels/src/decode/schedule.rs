@@ -34,6 +34,16 @@ pub mod split {
         pub slot: usize,
     }
 
+    /// A place where one worker's part of a row ends, and another's starts.
+    #[derive(Clone, Copy)]
+    pub struct Cut {
+        pub row: usize,
+        pub first_slot: usize,
+        pub parts: usize,
+        /// The row's cuts before this one.
+        pub rank: usize,
+    }
+
     /// A shorter run would cost more to combine than it saves.
     pub const MIN_RUN: u32 = 2;
 
@@ -51,17 +61,14 @@ pub mod split {
             where_(arange::<usize>(N) + first < self.rows, count(lengths), 0)
         }
 
-        /// The tiles before `row`, the tiles of a run, and all tiles.
-        fn measure<const N: usize>(self, lengths: &[u32], row: usize) -> (u32, u32, u32) {
-            let mut before = register_tensor::<u32>([N]);
-            let mut all = register_tensor::<u32>([N]);
+        /// The tiles of a run, and all tiles.
+        fn measure<const N: usize>(self, lengths: &[u32]) -> (u32, u32) {
+            let mut tiles = register_tensor::<u32>([N]);
             for first in (0..self.rows).step_by(N) {
-                let tiles = self.tiles_from::<N>(lengths, first);
-                before += where_(arange::<usize>(N) + first < row, tiles, 0);
-                all += tiles;
+                tiles += self.tiles_from::<N>(lengths, first);
             }
-            let (before, all) = reduce((before, all), |(a, b), (c, d)| (a + c, b + d));
-            (before, all.div_ceil(self.workers as u32).max(MIN_RUN), all)
+            let all = sum(tiles);
+            (all.div_ceil(self.workers as u32).max(MIN_RUN), all)
         }
 
         /// The row that has tile number `tile`, and the tiles before that row.
@@ -88,7 +95,7 @@ pub mod split {
             worker: usize,
             attend: impl Fn(Part),
         ) {
-            let (_, run, all) = self.measure::<N>(lengths, 0);
+            let (run, all) = self.measure::<N>(lengths);
             let from = (worker as u32 * run).min(all);
             let to = (from + run).min(all);
             let (mut row, mut before) = self.find::<N>(lengths, from);
@@ -107,12 +114,22 @@ pub mod split {
             }
         }
 
-        /// The first slot of a row's parts, and their number, in a block of `N` threads.
-        pub fn slots_of<const N: usize>(self, lengths: &[u32], row: usize) -> (usize, usize) {
-            let tiles = self.tiles(lengths[row]);
-            let (before, run, _) = self.measure::<N>(lengths, row);
-            let (first, last) = (before / run, (before + tiles - 1) / run);
-            (row + first as usize, (last - first + 1) as usize)
+        /// The cut at the end of a worker's run, if that is inside a row, in a block of `N` threads.
+        pub fn cut_after<const N: usize>(self, lengths: &[u32], worker: usize) -> Option<Cut> {
+            let (run, all) = self.measure::<N>(lengths);
+            let tile = (worker as u32 + 1) * run;
+            let (row, before) = self.find::<N>(lengths, tile);
+            if tile >= all || before == tile {
+                return None;
+            }
+            let first = (before / run) as usize;
+            let last = ((before + self.tiles(lengths[row]) - 1) / run) as usize;
+            Some(Cut {
+                row,
+                first_slot: row + first,
+                parts: last - first + 1,
+                rank: worker - first,
+            })
         }
     }
 }

@@ -43,13 +43,14 @@ fn check<T: Half>(dev: &Device, batch: Batch, heads: usize) -> Result<(), Error>
 #[test]
 fn ragged_batches_match_on_every_device() -> Result<(), Error> {
     for dev in devices() {
-        check::<bf16>(&dev, Batch::new(&[100, 0, 7], 64), 3)?;
+        check::<bf16>(&dev, Batch::new(&[100, 0, 7], 1), 3)?;
         check::<f16>(&dev, Batch::new(&[1, 70], 5), 18)?;
+        check::<f16>(&dev, Batch::new(&[3, 0, 140], 64), 17)?;
     }
     Ok(())
 }
 
 #[test]
 fn more_heads_than_a_block_takes_match() -> Result<(), Error> {
-    check::<bf16>(&device(), Batch::new(&[3, 90], 1), 66)
+    check::<bf16>(&device(), Batch::new(&[1, 270], 128), 66)
 }

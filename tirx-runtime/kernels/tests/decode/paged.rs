@@ -96,7 +96,10 @@ fn any_page_size_head_size_and_group_match() {
 #[test]
 fn one_long_row_and_many_short_ones_match() {
     let dev = Device::sim_of("h100".parse().unwrap(), Default::default());
-    Layer::<f16>::new(&[9000], 16, [2, 1, 16]).check(&dev, SHARP);
+    // These rows have 2, 4, 5, 16, 17 and over 64 parts, which are combined in different shapes.
+    let lengths = [128, 256, 320, 1024, 1088, 4500];
+    Layer::<f16>::new(&lengths, 16, [16, 1, 64]).check(&dev, SHARP);
+    Layer::<f16>::new(&[32, 128, 160, 544], 16, [12, 1, 96]).check(&dev, SHARP);
     let lengths = Vec::from_iter((0..150).map(|row| if row == 140 { 900 } else { row % 37 }));
     Layer::<f16>::new(&lengths, 7, [2, 1, 16]).check(&device(), SHARP);
     Layer::<f16>::new(&[0, 0], 7, [2, 1, 16]).check(&device(), SHARP);
@@ -183,4 +186,37 @@ fn a_length_past_the_table_fails_a_check() {
     let mut layer = Layer::<f16>::new(&[20], 16, [1, 1, 64]);
     layer.batch.lengths[0] = u32::MAX;
     assert!(matches!(layer.run(&device(), SHARP), Err(Error::CheckFailed { .. })));
+}
+
+#[test]
+fn a_page_outside_the_cache_reads_as_zeros() -> Result<(), Error> {
+    let (dev, layer) = (device(), Layer::<f16>::new(&[20], 16, [1, 1, 64]));
+    let (mut table, mut out) = (layer.batch.upload(&dev), dev.upload(&layer.q)?);
+    table.pages.copy_from_slice(&[u32::MAX, layer.batch.pages as u32, 0])?;
+    layer.launch(&dev, &layer.upload(&dev), table.table(), &mut out, SHARP)?;
+    assert_eq!(out.to_vec()?, [f16::ZERO; 64]);
+    Ok(())
+}
+
+#[test]
+fn each_key_is_read_once_for_all_its_heads() -> Result<(), Error> {
+    let (dev, layer) = (Device::sim(Target::Sm80), Layer::<f16>::new(&[9001], 256, [4, 1, 128]));
+    let (inputs, table) = (layer.upload(&dev), layer.batch.upload(&dev));
+    let mut out = dev.zeros(layer.q.len())?;
+    let profile = dev.profile(|| layer.launch(&dev, &inputs, table.table(), &mut out, SHARP))?;
+    // The table, the queries and the parts add a few percent.
+    let (bytes, needed) = (32 * profile.total().sectors, 2 * 2 * 9001 * 128);
+    assert!((needed..needed + needed / 10).contains(&bytes), "{bytes} bytes for {needed}");
+    Ok(())
+}
+
+#[test]
+fn rows_of_hugely_negative_scores_give_no_nan() -> Result<(), Error> {
+    for score in [-1e30, f32::NEG_INFINITY] {
+        let mut layer = Layer::<bf16>::new(&[3, 200], 16, [1, 1, 8]);
+        layer.k.iter_mut().step_by(8).for_each(|it| *it = bf16::ONE);
+        layer.q.iter_mut().step_by(8).for_each(|it| *it = bf16::from_f32(score));
+        assert!(layer.run(&device(), SHARP)?.iter().all(|it| it.is_finite()));
+    }
+    Ok(())
 }

@@ -25,8 +25,14 @@ const PAGED: &[(Lengths, usize, [usize; 3])] = &[
 ];
 
 /// The lengths, the page size and the heads.
-const LATENT: &[(Lengths, usize, usize)] =
-    &[(&[(128, 4096)], 64, 16), (RAGGED, 1, 16), (&[(128, 4096)], 64, 128), (RAGGED, 64, 128)];
+const LATENT: &[(Lengths, usize, usize)] = &[
+    (&[(128, 4096)], 64, 16),
+    (&[(63, 4096), (1, 131072)], 1, 16),
+    (RAGGED, 1, 16),
+    (&[(128, 4096)], 64, 128),
+    (RAGGED, 64, 128),
+    (&[(128, 4096)], 16, 128),
+];
 
 /// Sequences on shuffled pages.
 struct Batch {
