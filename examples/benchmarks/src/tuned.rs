@@ -1,6 +1,6 @@
 //! The main loops of the hand-scheduled kernels, and the limits that they are held to.
 
-use tirx_examples::{attention, matmul};
+use tirx_examples::matmul;
 use tirx_runtime::{DType, Generic, Kernel};
 
 use crate::{Outcome, sass};
@@ -19,6 +19,9 @@ pub struct Tuned {
 
 const BF16: Generic = Generic::Type(DType::Bf16);
 
+/// The library lists its kernels, and does not name them.
+static HOPPER_ATTENTION: &Kernel = tirx_kernels::attention::KERNELS[1];
+
 const fn tuned(
     kernel: &'static Kernel,
     with: &'static [Generic],
@@ -29,13 +32,11 @@ const fn tuned(
 }
 
 /// Each limit is a few percent above what the loop takes, so that waste does not creep in.
-pub static TUNED: [Tuned; 8] = [
+pub static TUNED: [Tuned; 6] = [
     tuned(&matmul::matmul_clustered_kernel::KERNEL, &[BF16, Generic::Bool(true)], 0, 60),
     tuned(&matmul::matmul_fp8_kernel::KERNEL, &[Generic::Bool(false)], 0, 114),
     tuned(&matmul::matmul_fp8_kernel::KERNEL, &[Generic::Bool(true)], 0, 60),
-    tuned(&attention::attention_hopper_kernel::KERNEL, &[BF16, Generic::Int(128)], 0, 625),
-    tuned(&attention::attention_hopper_kernel::KERNEL, &[BF16, Generic::Int(128)], 1, 795),
-    tuned(&attention::decode_parts_kernel::KERNEL, &[BF16, Generic::Int(128)], 0, 340),
+    tuned(HOPPER_ATTENTION, &[BF16, Generic::Int(128)], 0, 900),
     tuned(&matmul::matmul_int4_kernel::KERNEL, &[Generic::Int(8)], 0, 260),
     tuned(&matmul::matmul_int4_kernel::KERNEL, &[Generic::Int(16)], 0, 320),
 ];

@@ -9,7 +9,7 @@ fn main_loops_are_short_and_ptxas_keeps_the_softmax_beside_a_product() -> Outcom
         let (name, assembly) = tuned.assemble()?;
         let opcodes = &assembly.main_loop;
         assert!((1..=tuned.limit).contains(&opcodes.len()), "{name}: {}", opcodes.len());
-        if name.starts_with("attention_hopper") {
+        if name.starts_with("attention") {
             // The loop's last two `WARPGROUP` instructions wait for the scores and for the output.
             let between = opcodes.rsplit(|opcode| opcode == "WARPGROUP").nth(1).unwrap_or_default();
             let [beside, all] = [between, opcodes]

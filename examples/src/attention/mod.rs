@@ -26,15 +26,8 @@ macro_rules! with_head_size {
     };
 }
 
-mod decode;
-mod hopper;
 mod simple;
 
-pub use decode::{
-    Cache, DecodeProblem, Decoder, KEYS, decode_combine, decode_combine_kernel, decode_parts,
-    decode_parts_kernel,
-};
-pub use hopper::{attention_hopper, attention_hopper_kernel, launch_hopper};
 pub use simple::{attention_simple, attention_simple_kernel, launch_simple};
 
 /// The sizes and options of an attention layer.

@@ -1,12 +1,12 @@
-//! The simple and the Hopper attention kernel against attention in `f64`.
+//! The attention kernel against attention in `f64`.
 
 use tirx_examples::{
-    attention::{Problem, attention_hopper_kernel, launch_hopper, launch_simple},
+    attention::{Problem, launch_simple},
     reference::{Deviation, random},
 };
 use tirx_runtime::{Error, prelude::*};
 
-use crate::{devices, hopper};
+use crate::devices;
 
 fn problem([heads, kv_heads, q_len, kv_len, head_size]: [usize; 5], causal: bool) -> Problem {
     // Scores spread so widely that a few keys carry each row, and a wrong mask shows.
@@ -33,33 +33,33 @@ fn check<T: Float>(
     assert!(out.iter().enumerate().all(|(at, x)| x.to_f32().is_nan() == (at >= len)), "{case}");
 }
 
-/// Checks each kernel on each device that runs it.
-fn check_launchers<T: Float>(problem: Problem) {
-    for (devices, launch) in
-        [devices(), vec![hopper()]].into_iter().zip([launch_simple::<T>, launch_hopper::<T>])
-    {
-        for dev in devices {
-            check::<T>(&dev, problem, |inputs, out| {
-                launch(&dev, problem, inputs.each_ref().map(|it| it.slice(..)), out.slice_mut(..))
-            });
-        }
+fn check_devices<T: Float>(problem: Problem) {
+    for dev in devices() {
+        check::<T>(&dev, problem, |inputs, out| {
+            launch_simple(
+                &dev,
+                problem,
+                inputs.each_ref().map(|it| it.slice(..)),
+                out.slice_mut(..),
+            )
+        });
     }
 }
 
 #[test]
 fn every_head_size_at_ragged_lengths_with_and_without_a_mask() {
     for causal in [false, true] {
-        check_launchers::<f16>(problem([2, 1, 261, 261, 64], causal));
-        check_launchers::<bf16>(problem([1, 1, 130, 601, 96], causal));
-        check_launchers::<bf16>(problem([1, 1, 256, 256, 128], causal));
-        check_launchers::<f16>(Problem { batch: 2, ..problem([4, 2, 1, 3, 128], causal) });
+        check_devices::<f16>(problem([2, 1, 261, 261, 64], causal));
+        check_devices::<bf16>(problem([1, 1, 130, 601, 96], causal));
+        check_devices::<bf16>(problem([1, 1, 256, 256, 128], causal));
+        check_devices::<f16>(Problem { batch: 2, ..problem([4, 2, 1, 3, 128], causal) });
     }
 }
 
 #[test]
 fn queries_that_see_no_key_give_zeros() {
-    check_launchers::<f16>(problem([1, 1, 300, 37, 64], true));
-    check_launchers::<f16>(problem([1, 1, 5, 0, 64], false));
+    check_devices::<f16>(problem([1, 1, 300, 37, 64], true));
+    check_devices::<f16>(problem([1, 1, 5, 0, 64], false));
 }
 
 #[test]
@@ -79,22 +79,10 @@ fn the_simple_kernel_takes_odd_addresses() {
 }
 
 #[test]
-fn few_blocks_take_many_tiles_of_grouped_heads_in_each_config() {
-    use attention_hopper_kernel::{Config, launch_with};
-    let dev = hopper();
-    for (&config, causal) in Config::ALL.iter().flat_map(|it| [(it, false), (it, true)]) {
-        let problem = Problem { batch: 2, ..problem([4, 2, 129, 359, 64], causal) };
-        check::<f16>(&dev, problem, |[q, k, v], out| {
-            launch_with::<f16, 64>(&dev, config, 3, 2, 4, 2, 129, 359, causal, 1.0, q, k, v, out)
-        });
-    }
-}
-
-#[test]
 fn another_head_size_is_refused() {
     let dev = Device::sim(Target::Sm90a);
     let (x, mut out) = (dev.zeros::<f16>(80).unwrap(), dev.zeros(80).unwrap());
     let refused =
-        launch_hopper(&dev, problem([1, 1, 1, 1, 80], false), [x.slice(..); 3], out.slice_mut(..));
+        launch_simple(&dev, problem([1, 1, 1, 1, 80], false), [x.slice(..); 3], out.slice_mut(..));
     assert!(refused.unwrap_err().to_string().contains("a head size of 80"));
 }

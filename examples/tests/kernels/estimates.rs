@@ -1,7 +1,7 @@
 //! The timing model on the example kernels, beside published figures and beside each other.
 
 use serde_json::Value;
-use tirx_examples::attention::{self, launch_hopper, launch_simple};
+use tirx_examples::attention::{self, launch_simple};
 use tirx_examples::matmul::{BLayout, Problem, Step};
 use tirx_runtime::prelude::*;
 use tirx_runtime::timing::{Bound, Resource};
@@ -113,13 +113,12 @@ fn the_timeline_shows_which_attention_overlaps_its_softmax() -> Outcome {
     };
     let (x, mut out) = (dev.zeros::<f16>(problem.q_elements())?, dev.zeros(problem.q_elements())?);
     let simple = dev.time(|| launch_simple(&dev, problem, [x.slice(..); 3], out.slice_mut(..)))?;
-    let hopper = dev.time(|| launch_hopper(&dev, problem, [x.slice(..); 3], out.slice_mut(..)))?;
     // A producer warp takes TMA, which unaligned keys rule out.
     let keys = dev.zeros::<f16>(problem.q_elements() + 1)?;
     let operands = [x.slice(..), keys.slice(1..), x.slice(..)];
     let serial = dev.time(|| launch_simple(&dev, problem, operands, out.slice_mut(..)))?;
-    let overlaps = [overlap(&serial)?, overlap(&simple)?, overlap(&hopper)?];
-    assert!(overlaps[0] < 0.6 && overlaps[1] > 0.8 && overlaps[2] > 0.8, "{overlaps:?}");
-    assert!(hopper.duration().max(simple.duration()) < serial.duration());
+    let overlaps = [overlap(&serial)?, overlap(&simple)?];
+    assert!(overlaps[0] < 0.6 && overlaps[1] > 0.8, "{overlaps:?}");
+    assert!(simple.duration() < serial.duration());
     Ok(())
 }

@@ -3,7 +3,6 @@
 
 mod attention;
 mod clusters;
-mod decode;
 #[path = "../support/device.rs"]
 mod device;
 mod dots;

@@ -20,7 +20,6 @@ macro_rules! sources {
 
 /// The files with portable kernels. They are embedded because the GPU check runs with no checkout.
 const SOURCES: &[&str] = &sources![
-    "attention/decode",
     "attention/simple",
     "big_multiply",
     "black_scholes",

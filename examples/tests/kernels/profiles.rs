@@ -1,7 +1,6 @@
 //! How the fastest kernels use the machine, by the simulator's counts.
 
 use tirx_examples::{
-    attention::{Cache, DecodeProblem, Decoder, Problem, attention_hopper_kernel, launch_hopper},
     matmul::{GROUP, matmul_clustered_kernel, matmul_fp8, matmul_int4_kernel},
     row_kernels::{add, add_up, layer_norm, short_rms_norm, short_softmax},
     transpose::transpose_matrix,
@@ -76,71 +75,6 @@ fn the_fp8_matmul_moves_what_its_tiles_need() -> Result<(), Error> {
     lean_launch(&dev, m * k * (n / 128) + k * n + 2 * m * n);
     matmul_fp8::<true>(&dev, 2, m, n, k, 1.0, &a, &b, &mut c)?;
     lean_launch(&dev, m * k + k * n + 2 * m * n);
-    Ok(())
-}
-
-#[test]
-fn attention_takes_its_softmax_while_a_product_is_in_flight() -> Result<(), Error> {
-    use attention_hopper_kernel::{Config, launch_with};
-    let (dev, steps) = (profiled(Target::Sm90a), 4);
-    for &config in Config::ALL {
-        let (q_len, kv_len) = (128, steps * config.bn);
-        let (q, kv, mut out) =
-            (dev.zeros::<f16>(q_len * 128)?, dev.zeros(kv_len * 128)?, dev.zeros(q_len * 128)?);
-        launch_with::<f16, 128>(
-            &dev, config, 1, 1, 1, 1, q_len, kv_len, false, 1.0, q, &kv, &kv, &mut out,
-        )?;
-        let exponentials = work(&lean_launch(&dev, 2 * 2 * 128 * (q_len + kv_len)), "ex2");
-        // Only the first step has no earlier product to hide behind.
-        assert!(exponentials.executed >= (q_len * kv_len / 32) as u64);
-        assert!(
-            exponentials.beside_wgmma * steps as u64 >= exponentials.executed * (steps as u64 - 1)
-        );
-    }
-    Ok(())
-}
-
-#[test]
-fn causal_attention_reads_no_keys_past_its_diagonal() -> Result<(), Error> {
-    let dev = profiled(Target::Sm90a);
-    for head_size in [64, 96] {
-        let (x, mut out) = (dev.zeros::<bf16>(384 * head_size)?, dev.zeros(384 * head_size)?);
-        let (q_len, kv_len, causal, scale) = (384, 384, true, 1.0);
-        let problem =
-            Problem { batch: 1, heads: 1, kv_heads: 1, q_len, kv_len, head_size, causal, scale };
-        launch_hopper(&dev, problem, [x.slice(..); 3], out.slice_mut(..))?;
-        lean_launch(&dev, 2 * 2 * head_size * (384 + 128 * (1 + 2 + 3)));
-    }
-    Ok(())
-}
-
-#[test]
-fn decoding_reads_each_key_once_for_all_its_heads() -> Result<(), Error> {
-    let dev = profiled(Target::Sm80);
-    for head_size in [64, 96, 128] {
-        let (heads, pages, splits, length) = (4, 8, 2, 2001);
-        let problem = DecodeProblem {
-            batch: 1,
-            heads,
-            kv_heads: 1,
-            head_size,
-            page_size: 256,
-            table_width: pages,
-            scale: 1.0,
-        };
-        let (kv, q) = (dev.zeros::<f16>(pages * 256 * head_size)?, dev.zeros(heads * head_size)?);
-        let (table, lengths) =
-            (dev.upload(&[3, 1, 4, 0, 5, 7, 2, 6])?, dev.upload(&[length as u32])?);
-        let (k, table, lengths) = (kv.slice(..), table.slice(..), lengths.slice(..));
-        let (mut decoder, mut out) =
-            (Decoder::with_splits(&dev, problem, splits)?, dev.zeros(q.len())?);
-        let cache = Cache { pages, k, v: k, table, lengths };
-        let profile =
-            dev.profile(|| decoder.launch(&dev, cache, q.slice(..), out.slice_mut(..)))?;
-        // Each part reads the queries, and writes sums that are read again.
-        let beside = heads * head_size * (splits * (2 + 4 + 4) + 2);
-        assert_lean(profile.total(), 2 * 2 * length * head_size + beside);
-    }
     Ok(())
 }
 

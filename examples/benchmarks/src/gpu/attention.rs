@@ -1,8 +1,10 @@
 //! Attention over whole sequences, and one step of decoding.
 
 use serde_json::json;
-use tirx_examples::attention::{self, Cache, DecodeProblem, Decoder, Problem};
+use tirx_examples::attention::{self, Problem};
 use tirx_examples::reference::Deviation;
+use tirx_kernels::decode::{self, PageTable, paged_attention};
+use tirx_kernels::{Tensor, TensorMut, attention::Options};
 use tirx_runtime::{BufferView, BufferViewMut, Error, prelude::*};
 
 use super::table::Work;
@@ -23,7 +25,22 @@ pub fn simple(bench: &mut Bench) -> Outcome {
 }
 
 pub fn hopper(bench: &mut Bench) -> Outcome {
-    forward(bench, attention::launch_hopper, "PyTorch", 0.95)
+    forward(bench, launch_library, "PyTorch", 0.95)
+}
+
+fn launch_library(
+    dev: &Device,
+    problem: Problem,
+    [q, k, v]: [BufferView<'_, f16>; 3],
+    mut out: BufferViewMut<'_, f16>,
+) -> Result<(), Error> {
+    let Problem { batch, heads, kv_heads, q_len, kv_len, head_size, causal, scale } = problem;
+    let (queries, keys) = ([batch, heads, q_len, head_size], [batch, kv_heads, kv_len, head_size]);
+    let input = |data, shape| Tensor::new(data, shape)?.swap(1, 2);
+    let (q, k, v) = (input(&q, queries)?, input(&k, keys)?, input(&v, keys)?);
+    let out = TensorMut::new(&mut out, queries)?.swap(1, 2)?;
+    let options = Options { scale: Some(scale), causal, ..Options::default() };
+    tirx_kernels::attention::forward(dev, q, k, v, out, None, options)
 }
 
 fn forward(bench: &mut Bench, kernel: Forward, package: &'static str, goal: f64) -> Outcome {
@@ -124,18 +141,15 @@ pub fn decode(bench: &mut Bench) -> Outcome {
             }
             worst
         };
-        let problem = DecodeProblem {
-            batch,
-            heads,
-            kv_heads,
-            head_size,
-            page_size: PAGE,
-            table_width,
-            scale,
+        let (queries, cache) = ([batch, heads, head_size], [pages, kv_heads, PAGE, head_size]);
+        let paged = |data| Tensor::new(data, cache)?.swap(1, 2);
+        let (query, keys, values) =
+            (Tensor::new(&q.device, queries)?, paged(&k.device)?, paged(&v.device)?);
+        let table = PageTable {
+            pages: Tensor::new(&table.device, [batch, table_width])?,
+            lengths: Tensor::new(&lengths, [batch])?,
         };
-        let mut decoder = Decoder::new(&dev, problem)?;
-        let (table, lengths) = (table.device.slice(..), lengths.slice(..));
-        let cache = Cache { pages, k: k.device.slice(..), v: v.device.slice(..), table, lengths };
+        let options = decode::Options { scale: Some(scale), ..Default::default() };
         let bytes = 2 * batch * kv_heads * len * head_size * size_of::<f16>();
         bench.run_comparison(Comparison {
             case: format!("{batch}x{heads}/{kv_heads} heads of {head_size}, {len} keys"),
@@ -143,9 +157,10 @@ pub fn decode(bench: &mut Bench) -> Outcome {
             before: vec![f16::NAN; q.host.len()],
             check: &check,
             ours: Box::new(|out| {
-                Ok(decoder.launch(&dev, cache, q.device.slice(..), out.slice_mut(..))?)
+                let out = TensorMut::new(out, queries)?;
+                Ok(paged_attention(&dev, query, keys, values, table, out, options)?)
             }),
-            baselines: vec![(Baseline::Copy(bytes), Some(0.8))],
+            baselines: vec![(Baseline::Copy(bytes), Some(0.85))],
         })?;
     }
     Ok(())
