@@ -59,3 +59,7 @@ pub static KERNELS: &[&tirx_runtime::Kernel] = &[
     &swiglu::activate_kernel::KERNEL,
     &swiglu::differentiate_kernel::KERNEL,
 ];
+
+#[cfg(doctest)]
+#[doc = include_str!("../../../../docs/library-transformer.md")]
+struct Manual;

@@ -3,7 +3,7 @@ use tirx_runtime::prelude::*;
 
 use crate::Outcome;
 use crate::data::*;
-use crate::support::{assert_close, device, devices, random, widen};
+use crate::support::{assert_close, random, widen};
 
 const SETTINGS: AdamW =
     AdamW { learning_rate: 0.05, betas: (0.9, 0.999), epsilon: 1e-8, weight_decay: 0.1, step: 1 };

@@ -3,7 +3,7 @@ use tirx_runtime::{Error, prelude::*};
 
 use crate::Outcome;
 use crate::data::*;
-use crate::support::{assert_close, device, devices, random, widen};
+use crate::support::{assert_close, random, widen};
 
 const IGNORED: i64 = -100;
 
@@ -45,8 +45,9 @@ fn check<T: Real>(
         }
         let top = x.iter().fold(f64::MIN, |a, &b| a.max(b));
         let rest = x.iter().map(|it| (it - top).exp()).sum::<f64>().ln();
-        // An exponential errs by 4 units and 3 for each unit of its argument, whose weighted mean is
-        // under `ln(classes)`. Each tile rescales the total, and the logarithm is within 8 units.
+        // An exponential errs by 4 units and 3 for each unit of its argument, whose weighted mean
+        // is under `ln(classes)`. Each tile rescales the total, and the logarithm is within 8
+        // units.
         let error = U * (40.0 + 6.0 * (classes as f64).ln() + classes as f64 / 64.0);
         let own = top - x[label as usize] + rest;
         loss.push((own, error + U * own));

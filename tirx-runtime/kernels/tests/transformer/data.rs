@@ -1,17 +1,33 @@
-//! Padded matrices on the device, and the fixture that `fixture.py` writes.
+//! Devices, padded matrices, and the fixture that `fixture.py` writes.
 
 use safetensors::SafeTensors;
 use tirx_kernels::{Tensor, TensorMut};
-use tirx_runtime::prelude::*;
+use tirx_runtime::{prelude::*, sim};
 
 use crate::Outcome;
-use crate::support::widen;
+use crate::support::{self, widen};
 
 /// The unit roundoff of `f32`, in which the kernels compute.
 pub const U: f64 = f32::EPSILON as f64 / 2.0;
 
 /// An exact value, and how far a kernel's may be from it before its last rounding.
 pub type Bounded = (f64, f64);
+
+/// Has a simulator's approximate instructions err as far as PTX allows, so that the bounds that
+/// hold on it hold on a GPU.
+fn inexact(dev: Device) -> Device {
+    let mut options = sim::Options::default();
+    options.perturb = Some(1);
+    if dev.is_simulator() { Device::sim_with_options(dev.target(), options) } else { dev }
+}
+
+pub fn device() -> Device {
+    inexact(support::device())
+}
+
+pub fn devices() -> Vec<Device> {
+    support::devices().into_iter().map(inexact).collect()
+}
 
 /// A matrix with NaN between its rows, which must not be read or written.
 pub struct Matrix<T: Float> {
@@ -69,7 +85,7 @@ pub fn narrowed<T: Float>(values: impl IntoIterator<Item = f64>) -> Vec<T> {
 
 /// `len` numbers in `-scale..scale`.
 pub fn scaled<T: Float>(len: usize, scale: f64, seed: u64) -> Vec<T> {
-    narrowed(widen(&crate::support::random::<f32>(len, seed)).into_iter().map(|it| scale * it))
+    narrowed(widen(&support::random::<f32>(len, seed)).into_iter().map(|it| scale * it))
 }
 
 pub fn fixture(name: &str) -> Vec<f64> {

@@ -52,7 +52,8 @@ def record_sampling() -> None:
     tensors["sampling.logits"] = logits
     for top_k, top_p in [(20, 1.0), (300, 0.9), (40, 0.75)]:
         scores = logits
-        for warper in TemperatureLogitsWarper(2.0), TopKLogitsWarper(top_k), TopPLogitsWarper(top_p):
+        filters = TopKLogitsWarper(top_k), TopPLogitsWarper(top_p)
+        for warper in TemperatureLogitsWarper(2.0), *filters:
             scores = warper(None, scores)
         # Top-p's sort is not stable, so only the number of ties that it keeps is defined.
         tensors[f"sampling.top_{top_k}"] = scores.softmax(dim=-1).sort().values

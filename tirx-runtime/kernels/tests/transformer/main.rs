@@ -4,6 +4,7 @@ mod adamw;
 mod arguments;
 mod cross_entropy;
 mod data;
+mod determinism;
 mod embedding;
 mod norms;
 mod rope;

@@ -3,7 +3,7 @@ use tirx_runtime::prelude::*;
 
 use crate::Outcome;
 use crate::data::*;
-use crate::support::{assert_close, device, devices, random, widen};
+use crate::support::{assert_close, random, widen};
 
 const EPSILON: f32 = 1.0 / 1024.0;
 
@@ -149,7 +149,7 @@ fn rows_of_any_length_are_normalised() -> Outcome {
 #[test]
 fn a_block_adds_up_the_gradients_of_several_tiles() -> Outcome {
     let dev = device();
-    let sms = dev.multiprocessor_count() as usize;
+    let sms = dev.multiprocessor_count();
     check_shape::<f32>(&dev, 3 * sms + 1, 2052)?;
     check_shape::<f16>(&dev, 6 * sms + 1, 5)
 }

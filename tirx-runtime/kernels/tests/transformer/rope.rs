@@ -3,7 +3,7 @@ use tirx_runtime::{Error, prelude::*};
 
 use crate::Outcome;
 use crate::data::*;
-use crate::support::{assert_close, device, devices, random, widen};
+use crate::support::{assert_close, random, widen};
 
 #[derive(Clone, Copy)]
 struct Case<'a> {

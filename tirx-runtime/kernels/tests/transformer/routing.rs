@@ -3,7 +3,7 @@ use tirx_runtime::{Error, prelude::*};
 
 use crate::Outcome;
 use crate::data::*;
-use crate::support::{assert_close, device, devices, random, widen};
+use crate::support::{assert_close, random, widen};
 
 fn check_gates<T: Real>(dev: &Device, logits: &[T], count: usize, k: usize) -> Outcome {
     let (x, tokens) = (Matrix::new(dev, logits, count)?, logits.len() / count);

@@ -3,7 +3,7 @@ use tirx_runtime::{prelude::*, random::philox};
 
 use crate::Outcome;
 use crate::data::*;
-use crate::support::{device, devices, widen};
+use crate::support::widen;
 
 fn settings(temperature: f32, top_k: usize, top_p: f32) -> Sampling {
     Sampling { temperature, top_k, top_p, seed: 0x1234_5678_9abc }

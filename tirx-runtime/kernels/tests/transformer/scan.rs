@@ -3,7 +3,7 @@ use tirx_runtime::prelude::*;
 
 use crate::Outcome;
 use crate::data::*;
-use crate::support::{assert_close, device, devices, random, widen};
+use crate::support::{assert_close, random, widen};
 
 /// The inclusive and the exclusive sums of `x`, which starts `offset` elements into its buffer.
 fn sums<T: Summand>(dev: &Device, x: &[T], offset: usize) -> Outcome<[Vec<T>; 2]> {

@@ -5,7 +5,6 @@ use tirx_runtime::prelude::*;
 
 use crate::Outcome;
 use crate::data::*;
-use crate::support::{device, devices};
 
 /// Makes keys from `bits`, a third of them from a few, so that stability shows.
 fn check<K: SortKey + Into<f64>>(
@@ -16,8 +15,9 @@ fn check<K: SortKey + Into<f64>>(
 ) -> Outcome {
     let common = [0, 1 << 31, u32::MAX, 0x7fc0_0000, 0x7f80_0000, 0xff80_0000, 1, 0x7fff_ffff];
     let mut generator = fastrand::Rng::with_seed(len as u64);
-    let bits =
-        |at: usize| if at % 3 == 0 { common[generator.usize(..8)] } else { generator.u32(..) };
+    let bits = |at: usize| {
+        if at.is_multiple_of(3) { common[generator.usize(..8)] } else { generator.u32(..) }
+    };
     let keys: Vec<K> = (0..len).map(bits).map(from_bits).collect();
     let mut indices: Vec<u32> = (0..len as u32).collect();
     let (mut alone, mut paired, mut values) =

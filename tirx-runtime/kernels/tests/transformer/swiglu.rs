@@ -3,7 +3,7 @@ use tirx_runtime::prelude::*;
 
 use crate::Outcome;
 use crate::data::*;
-use crate::support::{assert_close, device, devices, random, widen};
+use crate::support::{assert_close, random, widen};
 
 fn side_by_side<T: Copy>(left: &[T], right: &[T], columns: usize) -> Vec<T> {
     left.chunks(columns).zip(right.chunks(columns)).flat_map(|(a, b)| [a, b].concat()).collect()

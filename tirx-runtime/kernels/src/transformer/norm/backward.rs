@@ -21,7 +21,8 @@ pub struct NormGradients<'a, T: Real> {
     pub dbias: Option<TensorMut<'a, T, 1>>,
 }
 
-/// The gradients of [`rms_norm`](crate::transformer::rms_norm), from the gradient `dy` of its result.
+/// The gradients of [`rms_norm`](crate::transformer::rms_norm), from the gradient `dy` of its
+/// result.
 pub fn rms_norm_backward<T: Real>(
     dev: &Device,
     x: Tensor<T, 2>,
@@ -34,7 +35,8 @@ pub fn rms_norm_backward<T: Real>(
     launch(Call("rms_norm_backward"), dev, norm, false, [x, dy], weight, gradients)
 }
 
-/// The gradients of [`add_rms_norm`](crate::transformer::add_rms_norm), whose updated `residual` it takes.
+/// The gradients of [`add_rms_norm`](crate::transformer::add_rms_norm), whose updated `residual` it
+/// takes.
 ///
 /// `gradients.dx` starts as the gradient of the updated residual from its later uses, and this call
 /// adds to it. It is then the gradient of both `x` and the earlier residual.
@@ -52,7 +54,8 @@ pub fn add_rms_norm_backward<T: Real>(
     launch(call, dev, norm, true, [residual, dy], weight, gradients)
 }
 
-/// The gradients of [`layer_norm`](crate::transformer::layer_norm), from the gradient `dy` of its result.
+/// The gradients of [`layer_norm`](crate::transformer::layer_norm), from the gradient `dy` of its
+/// result.
 pub fn layer_norm_backward<T: Real>(
     dev: &Device,
     x: Tensor<T, 2>,
@@ -90,7 +93,7 @@ fn launch<T: Real>(
         return Ok(());
     }
 
-    let (sms, results) = (dev.multiprocessor_count() as usize, 1 + usize::from(dbias.is_some()));
+    let (sms, results) = (dev.multiprocessor_count(), 1 + usize::from(dbias.is_some()));
     let sizes = differentiate_held_kernel::Config::ALL.iter().map(|config| config.row);
     let held = row_bytes(dev, sizes, &[x, dy, dx.as_tensor()], &[weight]);
     let groups = match held {

@@ -7,8 +7,9 @@ use crate::transformer::order::keys;
 
 /// Finds each slice's maximum, and for greedy decoding the first of the `places` that have it.
 ///
-/// For sampling it stores the logits' `ranks`, so that later kernels need no variant for each type and
-/// alignment. It also clears their `histograms`, since a memset would not overlap its neighbours.
+/// For sampling it stores the logits' `ranks`, so that later kernels need no variant for each type
+/// and alignment. It also clears their `histograms`, since a memset would not overlap its
+/// neighbours.
 #[kernel(
     grid = [slicing.shape[0], slicing.slices],
     warps = WARPS,

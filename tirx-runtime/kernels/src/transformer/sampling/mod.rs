@@ -139,7 +139,7 @@ fn slicing<T: Real>(
     let (is_valid, requirement) =
         ((1..=1 << 23).contains(&vocabulary), "a row must have 1 to 2^23");
     call.require(is_valid, "logits", format_args!("{vocabulary} columns"), requirement)?;
-    let wanted = (4 * dev.multiprocessor_count() as usize / rows).clamp(1, MAX_SLICES);
+    let wanted = (4 * dev.multiprocessor_count() / rows).clamp(1, MAX_SLICES);
     let tiles = vocabulary.div_ceil(TILE).div_ceil(wanted);
     Ok(Some(Slicing { shape, stride, tiles, slices: vocabulary.div_ceil(tiles * TILE) }))
 }

@@ -51,8 +51,8 @@ pub(super) mod rows {
         std::array::from_fn(|i| ranks[[tile, 4 * (32 * WARPS * (i / 4) + thread_idx()) + i % 4]])
     }
 
-    /// A probability before normalisation, which is 2⁴⁰ for the row's maximum `top`, even if that is
-    /// infinite. `sharpness` is `log2(e) / temperature`.
+    /// A probability before normalisation, which is 2⁴⁰ for the row's maximum `top`, even if that
+    /// is infinite. `sharpness` is `log2(e) / temperature`.
     pub fn weight(rank: u32, top: f32, sharpness: f32) -> u64 {
         // The logit of padding is NaN, which the cast makes zero.
         let logit = logit_of(rank);
@@ -100,8 +100,8 @@ pub(super) mod rows {
             Cut { rank: word(0) as u32, need: word(1), limit: word(2) as u32 }
         }
 
-        /// The cut at `step`, from the histogram of the `last` pass. Every block of the row works it
-        /// out, which saves a launch.
+        /// The cut at `step`, from the histogram of the `last` pass. Every block of the row works
+        /// it out, which saves a launch.
         pub fn advance(
             step: usize,
             last: Option<Pass>,
