@@ -17,6 +17,10 @@ const MAX_COUNT: usize = 1 << 30;
 /// What a section of heads may keep in L2: a third of an H100's.
 const SECTION_BYTES: usize = 16 << 20;
 
+/// So many heads of keys need not fit. Each has over a dozen tiles running at once, which are about
+/// as long, and so read the same keys at about the same time.
+const MIN_SECTION: usize = 8;
+
 /// A call whose inputs and options are checked.
 pub(super) struct Plan<'a> {
     call: Call,
@@ -169,25 +173,33 @@ impl<'a> Plan<'a> {
         self.order(self.tiles(kv_len, tile), kv_heads, self.heads_in_l2(q_len * group as usize))
     }
 
-    /// The heads whose two matrices of `len` tokens may be in use together. Tiles that are equally
-    /// long gain nothing from more than one.
+    /// The heads whose two matrices of `len` tokens may be in use together.
     fn heads_in_l2(&self, len: usize) -> usize {
-        let is_even = self.problem.window[1] == MAX_LEN as i32;
-        let bytes = 4 * len.max(1) * self.problem.head_size;
-        if is_even { 1 } else { (SECTION_BYTES / bytes).max(1) }
+        (SECTION_BYTES / (4 * len.max(1) * self.problem.head_size)).max(MIN_SECTION)
     }
 
-    fn order(&self, tiles: usize, heads: usize, section: usize) -> Order {
+    fn order(&self, tiles: usize, heads: usize, heads_in_l2: usize) -> Order {
         let all_heads = self.problem.batch * heads;
-        // A section must outlast the tiles that run at once, or their order would not matter.
-        let section = section.max((2 * self.dev.multiprocessor_count()).div_ceil(tiles.max(1)));
-        let sections = all_heads.div_ceil(section).max(1);
+        // Tiles that see all later keys are about as long as each other, and go head by head.
+        let is_even = self.problem.window[1] == MAX_LEN as i32;
+        let section = if is_even { 1 } else { self.section(tiles, all_heads, heads_in_l2) };
         Order {
             count: (tiles * all_heads) as u32,
             tiles: tiles as u32,
             heads: heads as u32,
             all_heads: all_heads as u32,
-            section: all_heads.div_ceil(sections) as u32,
+            section: section as u32,
         }
+    }
+
+    /// The heads of a section, where each has so many `tiles`.
+    fn section(&self, tiles: usize, all_heads: usize, heads_in_l2: usize) -> usize {
+        // A section takes about two rounds of the SMs at least, or its order would not balance them.
+        let in_two_rounds = (2 * self.dev.multiprocessor_count() + tiles / 2) / tiles.max(1);
+        let sections = all_heads.div_ceil(heads_in_l2.max(in_two_rounds).max(1));
+        // With an odd number of sections, the first starts with its longest tiles, as the last does.
+        let sizes = all_heads.div_ceil(sections.max(1)).max(1)..all_heads;
+        let mut odd = sizes.filter(|&size| all_heads.div_ceil(size) % 2 == 1);
+        odd.next().unwrap_or(all_heads.max(1))
     }
 }

@@ -35,12 +35,17 @@ def differentiate(
     if cap is not None:
         scores = cap * torch.tanh(scores / cap)
     # A row that sees no key keeps its scores, so that its softmax is finite, and then counts as 0.
-    weights = scores.masked_fill(~seen & seen.any(1, keepdim=True), -torch.inf).softmax(-1) * seen
+    weights = (
+        scores.masked_fill(~seen & seen.any(1, keepdim=True), -torch.inf).softmax(-1)
+        * seen
+    )
     out = torch.einsum("hij,jhd->ihd", weights, values)
     dq, dk, dv = torch.autograd.grad(out, (q, k, v), inputs["dout"].double())
     lse = scores.masked_fill(~seen, -torch.inf).logsumexp(-1)
     results = {"out": out, "lse": lse, "dq": dq, "dk": dk, "dv": dv}
-    return inputs | {name: x.detach().float().contiguous() for name, x in results.items()}
+    return inputs | {
+        name: x.detach().float().contiguous() for name, x in results.items()
+    }
 
 
 def main() -> None:
