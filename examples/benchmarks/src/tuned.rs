@@ -36,7 +36,7 @@ pub static TUNED: [Tuned; 6] = [
     tuned(&matmul::matmul_clustered_kernel::KERNEL, &[BF16, Generic::Bool(true)], 0, 60),
     tuned(&matmul::matmul_fp8_kernel::KERNEL, &[Generic::Bool(false)], 0, 114),
     tuned(&matmul::matmul_fp8_kernel::KERNEL, &[Generic::Bool(true)], 0, 60),
-    tuned(HOPPER_ATTENTION, &[BF16, Generic::Int(128)], 0, 900),
+    tuned(HOPPER_ATTENTION, &[BF16, Generic::Int(128)], 0, 905),
     tuned(&matmul::matmul_int4_kernel::KERNEL, &[Generic::Int(8)], 0, 260),
     tuned(&matmul::matmul_int4_kernel::KERNEL, &[Generic::Int(16)], 0, 320),
 ];
