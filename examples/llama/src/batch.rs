@@ -66,7 +66,10 @@ impl<'a, T: Activation> Batch<'a, T> {
 
         // Capturing comes first, since it rejects bad options before anything slow has run.
         work.inputs.set(&vec![None; rows.len()])?;
-        let step = model.dev.capture(|| model.step(&mut work, sampling))?;
+        let step = model.dev.capture(|| {
+            model.score(&mut work)?;
+            model.choose(&mut work, sampling)
+        })?;
         for chunk in prefill.chunks(PREFILL_ROWS) {
             work.inputs.set(chunk)?;
             model.forward(&mut work)?;

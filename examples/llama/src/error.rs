@@ -13,7 +13,7 @@ pub enum Error {
     #[error("a prompt has the token {id}, and the model has embeddings for only {vocabulary}")]
     UnknownToken { id: u32, vocabulary: usize },
     #[error(
-        "`{model}` is no file or folder, and its {file} cannot be fetched from the Hugging Face hub: {cause}\ncheck the name and the connection, and set HF_TOKEN for a gated model"
+        "`{model}` is no file or folder, and its {file} cannot be fetched from the Hugging Face hub: {cause}\ncheck the name and the connection; set HF_TOKEN for a gated model, or HF_HUB_OFFLINE=1 to use only the cache"
     )]
     Download { model: String, file: String, cause: Cause },
     #[error(

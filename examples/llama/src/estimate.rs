@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::fmt;
 
 use tirx_kernels::transformer::{Pairing, Sampling};
-use tirx_runtime::{Timing, prelude::*};
+use tirx_runtime::{prelude::*, timing};
 
 use crate::cache::Row;
 use crate::config::{Config, Rope, Scaling};
@@ -15,9 +15,6 @@ use crate::tensors::{Encoding, Role, Stored, Tensors, shapes};
 /// The bytes a second that an H100 SXM's memory gives in the timing model, and by its data sheet.
 const SUSTAINED_BANDWIDTH: f64 = 3.1e12;
 const PEAK_BANDWIDTH: f64 = 3.35e12;
-
-/// The tokens in the cache, with the one that the step takes in.
-const LENGTH: usize = 1024;
 
 /// The sizes of Llama 3 8B.
 pub fn llama_8b() -> Config {
@@ -38,13 +35,22 @@ pub fn llama_8b() -> Config {
 }
 
 pub struct Estimate {
-    pub timing: Timing,
+    pub launches: Vec<timing::Estimate>,
     /// Those of every matrix but the embedding, of which a step reads one row.
     pub weight_bytes: usize,
 }
 
-/// Times the graph of one greedy step of one sequence in `bf16`, with all matrices in `encoding`.
-pub fn decode_step(config: &Config, encoding: Encoding) -> Result<Estimate, Error> {
+/// Times the launches of one greedy step of one sequence in `bf16`, with all matrices in `encoding`.
+/// The step takes in the token at `position`.
+pub fn decode_step(
+    config: &Config,
+    encoding: Encoding,
+    position: usize,
+) -> Result<Estimate, Error> {
+    let length = position.saturating_add(1);
+    if length > config.context {
+        return Err(Error::LongPrompt { tokens: length, context: config.context });
+    }
     let dev = Device::sim_of("h100".parse().expect("the model knows it"), Default::default());
     let zeros = |(role, shape): (Role, Vec<usize>)| {
         let encoding = if shape.len() == 2 { encoding } else { Encoding::Bf16 };
@@ -55,17 +61,21 @@ pub fn decode_step(config: &Config, encoding: Encoding) -> Result<Estimate, Erro
     let weight_bytes = read.map(|(_, it)| encoding.bytes(it.elements())).sum();
 
     let model = Model::<bf16>::upload(&dev, config, &tensors)?;
-    let mut work = model.workspace(1, &[LENGTH])?;
-    work.inputs.set(&[Some(Row { sequence: 0, position: LENGTH - 1, token: 0 })])?;
+    let mut work = model.workspace(1, &[length])?;
+    work.inputs.set(&[Some(Row { sequence: 0, position, token: 0 })])?;
     let greedy = Sampling { temperature: 0.0, ..Default::default() };
-    let step = dev.capture(|| model.step(&mut work, greedy))?;
-    Ok(Estimate { timing: dev.time(|| step.launch())?, weight_bytes })
+    // Sampling has addresses that depend on the logits. Timed in one with the rest, it would make
+    // the simulator run the whole model.
+    let timings =
+        [dev.time(|| model.score(&mut work))?, dev.time(|| model.choose(&mut work, greedy))?];
+    let launches = timings.iter().flat_map(|timing| timing.launches().cloned()).collect();
+    Ok(Estimate { launches, weight_bytes })
 }
 
 impl fmt::Display for Estimate {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let mut kernels = BTreeMap::<&str, (usize, f64)>::new();
-        for launch in self.timing.launches() {
+        for launch in &self.launches {
             let (count, seconds) = kernels.entry(&launch.kernel).or_default();
             *count += 1;
             *seconds += launch.seconds;
@@ -75,12 +85,12 @@ impl fmt::Display for Estimate {
             writeln!(f, "| `{kernel}` | {count} | {:.3} |", seconds * 1e3)?;
         }
 
-        let seconds = self.timing.duration().as_secs_f64();
-        let gaps: f64 = self.timing.launches().map(|launch| launch.overhead).sum();
+        let seconds: f64 = self.launches.iter().map(|launch| launch.seconds).sum();
+        let gaps: f64 = self.launches.iter().map(|launch| launch.overhead).sum();
         let rate = self.weight_bytes as f64 / seconds;
         writeln!(
             f,
-            "\nAn estimated {:.2} ms a token, or {:.0} tokens a second, with {LENGTH} tokens in the cache.",
+            "\nAn estimated {:.2} ms a token, or {:.0} tokens a second.",
             seconds * 1e3,
             seconds.recip(),
         )?;

@@ -26,6 +26,16 @@ pub use tensors::Encoding;
 pub use vocabulary::{TextStream, Vocabulary};
 
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
+use tirx_runtime::{Device, sim};
+
+/// [`Device::open`], but a simulator does not look for races and undefined values, which takes most
+/// of its time.
+pub fn open_unchecked() -> Result<Device, Error> {
+    let dev = Device::open()?;
+    let mut options = sim::Options::default();
+    options.checks = false;
+    Ok(if dev.is_simulator() { Device::sim_with_options(dev.target(), options) } else { dev })
+}
 
 /// A bar that counts bytes on standard error, if that is a terminal, until it is dropped.
 fn progress_bar(message: String) -> ProgressBar {

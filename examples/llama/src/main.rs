@@ -49,9 +49,15 @@ struct Args {
     /// Makes sampling repeatable [default: random]
     #[arg(long, requires = "temperature")]
     seed: Option<u64>,
+    /// On the simulator, look for races and undefined values in the kernels, which is slower.
+    #[arg(long)]
+    check: bool,
     /// Instead, estimate a decode step of Llama 3 8B on an H100, with weights of this format.
-    #[arg(long, exclusive = true, value_name = "FORMAT")]
+    #[arg(long, conflicts_with_all = ["prompts", "model", "precision", "temperature"], value_name = "FORMAT")]
     estimate: Option<Weights>,
+    /// The tokens that are in the cache before the estimated step.
+    #[arg(long, default_value_t = 1024, conflicts_with = "prompts")]
+    cached: usize,
 }
 
 #[derive(Clone, Copy, ValueEnum)]
@@ -70,7 +76,7 @@ fn main() -> ExitCode {
 
 fn run(args: &Args) -> Result<(), Error> {
     if let Some(weights) = args.estimate {
-        return print_estimate(weights);
+        return print_estimate(weights, args.cached);
     }
     if args.prompts.iter().any(String::is_empty) {
         return Err(Error::EmptyPrompt);
@@ -93,7 +99,7 @@ fn generate<T: Activation>(
     checkpoint: &Checkpoint,
     prompts: &[Vec<u32>],
 ) -> Result<(), Error> {
-    let dev = Device::open()?;
+    let dev = if args.check { Device::open()? } else { tirx_llama::open_unchecked()? };
     let model = Model::<T>::load(&dev, checkpoint)?;
     let sampling = Sampling {
         temperature: args.temperature,
@@ -137,14 +143,14 @@ fn generate<T: Activation>(
     Ok(())
 }
 
-fn print_estimate(weights: Weights) -> Result<(), Error> {
+fn print_estimate(weights: Weights, cached: usize) -> Result<(), Error> {
     let encoding = match weights {
         Weights::Bf16 => Encoding::Bf16,
         Weights::Q8 => Encoding::Blocks(Format::Q8_0),
         Weights::Q4K => Encoding::Blocks(Format::Q4_K),
     };
     let config = estimate::llama_8b();
-    let estimate = with_spinner("estimating", || estimate::decode_step(&config, encoding))?;
+    let estimate = with_spinner("estimating", || estimate::decode_step(&config, encoding, cached))?;
     Ok(writeln!(stdout(), "{estimate}")?)
 }
 

@@ -103,15 +103,21 @@ impl<T: Activation> Model<T> {
         })
     }
 
-    /// A decode step: takes in a row for each sequence, and chooses the token after it.
-    pub(crate) fn step(&self, work: &mut Workspace<T>, sampling: Sampling) -> Launched {
+    /// Takes in a row for each sequence, and computes the logits of the token after it.
+    pub(crate) fn score(&self, work: &mut Workspace<T>) -> Launched {
         self.forward(work)?;
         let (Model { dev, config, .. }, rows) = (self, work.inputs.rows());
         let normed = Tensor::new(&work.normed, [rows, config.width])?;
-        let mut logits = TensorMut::new(&mut work.logits, [rows, config.vocabulary])?;
-        self.head.as_ref().unwrap_or(&self.embedding).multiply(dev, normed, logits.reborrow())?;
+        let logits = TensorMut::new(&mut work.logits, [rows, config.vocabulary])?;
+        self.head.as_ref().unwrap_or(&self.embedding).multiply(dev, normed, logits)
+    }
+
+    /// Chooses each sequence's token from its logits.
+    pub(crate) fn choose(&self, work: &mut Workspace<T>, sampling: Sampling) -> Launched {
+        let rows = work.inputs.rows();
+        let logits = Tensor::new(&work.logits, [rows, self.config.vocabulary])?;
         let chosen = TensorMut::new(&mut work.chosen, [rows])?;
-        sample(dev, logits.as_tensor(), work.inputs.positions()?, chosen, sampling)
+        sample(&self.dev, logits, work.inputs.positions()?, chosen, sampling)
     }
 
     /// Takes the rows of `work.inputs` through all layers, and appends them to the cache.

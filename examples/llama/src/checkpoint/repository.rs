@@ -54,7 +54,13 @@ impl Repository {
     fn download(&self, file: &str) -> Result<PathBuf, HFError> {
         let ((owner, name), bar) = (hf_hub::split_id(&self.model), progress_bar(file.into()));
         let model = HFClientSync::new()?.model(owner, name);
-        model.download_file().filename(file).progress(Download(bar)).send()
+        let is_offline = std::env::var_os("HF_HUB_OFFLINE").is_some_and(|it| it == "1");
+        model
+            .download_file()
+            .filename(file)
+            .local_files_only(is_offline)
+            .progress(Download(bar))
+            .send()
     }
 
     fn failure(&self, file: &str, cause: HFError) -> Error {

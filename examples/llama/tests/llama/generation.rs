@@ -1,7 +1,7 @@
 //! Tiny random models give the logits and the tokens of transformers.
 
 use serde_json::json;
-use tirx_llama::{Batch, Checkpoint, End, Model, Precision};
+use tirx_llama::{Batch, Checkpoint, End, Model, Precision, open_unchecked};
 use tirx_runtime::prelude::*;
 
 use crate::support::{GREEDY, Run, name, open, tiny_with};
@@ -19,7 +19,7 @@ fn each_sequence_of_a_batch_goes_on_as_it_does_alone() {
 
 #[test]
 fn a_prompt_may_be_longer_than_a_pass() {
-    Run::named("long").check::<f32>(&open("tiny"));
+    Run::named("long").check_on::<f32>(&open_unchecked().unwrap(), &open("tiny"));
 }
 
 #[test]

@@ -2,7 +2,9 @@
 
 use std::io::{BufRead, BufReader, Write};
 use std::net::{TcpListener, TcpStream};
-use std::process::Output;
+use std::process::Command;
+
+use tempfile::TempDir;
 
 use crate::support::{command, fixture, printed, refusal};
 
@@ -26,29 +28,31 @@ fn serve(mut stream: TcpStream) -> std::io::Result<()> {
     if words[0] == "GET" { stream.write_all(&body) } else { Ok(()) }
 }
 
-fn run(model: &str) -> Output {
+/// The command, with a hub of its own and this cache.
+fn with_hub(model: &str, cache: &TempDir) -> Command {
     let hub = TcpListener::bind("127.0.0.1:0").unwrap();
-    let (home, endpoint) = (tempfile::tempdir().unwrap(), hub.local_addr().unwrap());
+    let endpoint = format!("http://{}", hub.local_addr().unwrap());
     std::thread::spawn(move || hub.incoming().flatten().for_each(|stream| _ = serve(stream)));
-    command()
-        .args(["Hi", "--tokens", "3", "--model", model])
-        .env("HF_ENDPOINT", format!("http://{endpoint}"))
-        .env("HF_HOME", home.path())
-        .env("HF_HUB_CACHE", home.path())
-        .env_remove("HF_TOKEN")
-        .output()
-        .unwrap()
+    let mut command = command();
+    command.args(["Hi", "--tokens", "3", "--model", model]).env("HF_ENDPOINT", endpoint);
+    command.env("HF_HOME", cache.path()).env("HF_HUB_CACHE", cache.path()).env_remove("HF_TOKEN");
+    command
 }
 
 #[test]
-fn shards_and_gguf_files_come_from_the_hub() {
+fn shards_and_gguf_files_come_from_the_hub_and_then_from_its_cache() {
     for (remote, local) in [("test/tiny", "tiny"), ("test/gguf/mixed.gguf", "mixed.gguf")] {
-        assert_eq!(printed(run(remote)), printed(run(&fixture(local))));
+        let cache = tempfile::tempdir().unwrap();
+        let offline = || with_hub(remote, &cache).env("HF_HUB_OFFLINE", "1").output().unwrap();
+        let text = printed(with_hub(&fixture(local), &cache).output().unwrap());
+        assert!(refusal(offline()).contains("cannot be fetched"));
+        assert_eq!(printed(with_hub(remote, &cache).output().unwrap()), text);
+        assert_eq!(printed(offline()), text);
     }
 }
 
 #[test]
 fn a_model_that_the_hub_lacks_is_named() {
-    let error = refusal(run("no/such"));
+    let error = refusal(with_hub("no/such", &tempfile::tempdir().unwrap()).output().unwrap());
     assert!(error.contains("`no/such` is no file or folder, and its config.json"), "{error}");
 }
