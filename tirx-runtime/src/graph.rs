@@ -100,8 +100,8 @@ impl Drop for Abandon<'_> {
 impl Device {
     /// Records the launches and `copy_from`s that `work` makes on this device, and runs none of them.
     ///
-    /// Meanwhile the device rejects allocations, waits, copies to or from the host, and
-    /// work from other threads.
+    /// Meanwhile the device rejects allocations other than [`scratch`](Self::scratch), waits, copies
+    /// to or from the host, and work from other threads.
     pub fn capture(&self, work: impl FnOnce() -> Result<(), Error>) -> Result<Graph, Error> {
         let gate = self.exclude_uncaptured();
         let mut launcher = self.launcher()?;

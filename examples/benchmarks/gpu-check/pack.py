@@ -15,10 +15,10 @@ HERE = Path(__file__).resolve().parent
 ROOT = HERE.parents[2]
 LIMIT_MIB = 50
 # The other packages' tests need no GPU, and read the source tree.
-TESTED = {ROOT / "tirx-runtime", ROOT / "examples"}
+TESTED = {ROOT / "tirx-runtime", ROOT / "tirx-runtime" / "kernels", ROOT / "examples"}
 # These never use a GPU either.
 HOST_ONLY_TESTS = {"trainium"}
-PROGRAMS = {"tirx", "gpu-benchmark"}
+PROGRAMS = {"tirx", "gpu-benchmark", "library-figures"}
 MOCK_DRIVER = ROOT / "tirx-runtime" / "mock-cuda"
 # The programs share much of their code, which only a large dictionary sees.
 FILTER = {"id": lzma.FILTER_LZMA2, "preset": 2, "dict_size": 64 * 2**20}

@@ -1,4 +1,4 @@
-//! The options `persistent`, `dependent_launch` and `max_registers`, which change no result.
+//! The options `persistent`, `dependent_launch`, `aligned_only` and `max_registers`, which change no result.
 
 use tirx_runtime::{Arg, Error, Refusal, build_files, prelude::*, raw};
 
@@ -228,4 +228,20 @@ fn ptxas_takes_these_kernels() {
         ptxas::assemble(&with("grid = [n], persistent, dependent_launch", body).spec::<u32>())
             .unwrap();
     }
+}
+
+#[test]
+fn aligned_only_leaves_out_the_other_variants_and_rejects_their_arguments() -> Result<(), Error> {
+    #[kernel(grid = [1], aligned_only = ONLY, with(ONLY = [true, false]))]
+    fn ones<const ONLY: bool>(y: &mut [u32]) {
+        store_global(global_view(y, [y.len()]), register_tensor::<u32>([512], init = 1), [0]);
+    }
+    let dev = Device::open()?;
+    let mut y = dev.zeros(8)?;
+    let error = ones::<true>(&dev, y.slice_mut(1..5)).unwrap_err();
+    assert!(matches!(error, Error::Refused { refusal, .. } if *refusal == Refusal::Unaligned));
+    ones::<false>(&dev, y.slice_mut(1..3))?;
+    ones::<true>(&dev, y.slice_mut(4..))?;
+    assert_eq!(y.to_vec()?, [0, 1, 1, 0, 1, 1, 1, 1]);
+    Ok(())
 }

@@ -19,6 +19,13 @@ pub mod quantised;
 #[cfg(feature = "transformer")]
 pub mod transformer;
 
+/// Compiles and runs the examples of the manual.
+#[cfg(all(doctest, feature = "all"))]
+#[doc = include_str!("../../../docs/library.md")]
+#[doc = include_str!("../../../docs/library-attention.md")]
+#[doc = include_str!("../../../docs/library-transformer.md")]
+struct Manual;
+
 mod call;
 mod element;
 mod layout;

@@ -46,6 +46,32 @@ fn each_replay_zeroes_the_workspaces_even_after_they_are_outgrown() -> Result<()
 }
 
 #[test]
+fn scratch_memory_is_reused_unless_a_buffer_or_a_graph_holds_it() -> Result<(), Error> {
+    let dev = Device::open()?;
+    let (x, mut y) = (dev.upload(&[1, 2])?, dev.zeros(2)?);
+    let mut recorded = 0;
+    let graph = dev.capture(|| {
+        let mut copy = dev.scratch(2)?;
+        recorded = copy.device_ptr();
+        copy.copy_from(x.slice(..))?;
+        axpy(&dev, 10, &copy, &mut y)
+    })?;
+    let (first, second) = (dev.scratch::<f32>(2)?, dev.scratch::<f32>(2)?);
+    let freed = second.device_ptr();
+    assert!(recorded != first.device_ptr() && recorded != freed && first.device_ptr() != freed);
+    graph.launch()?;
+    assert_eq!(y.to_vec()?, [10, 20]);
+
+    drop(second);
+    match dev.is_simulator() {
+        true => assert!(first.to_vec()?.iter().all(|it| it.is_nan())),
+        false => assert_eq!(dev.scratch::<u8>(100)?.device_ptr(), freed),
+    }
+    assert!(matches!(dev.scratch::<f32>(usize::MAX), Err(Error::OutOfMemory { .. })));
+    Ok(())
+}
+
+#[test]
 fn a_graph_holds_tensor_maps_and_keeps_dropped_buffers() -> Result<(), Error> {
     let dev = hopper()?;
     let (x, unused) = (dev.upload(&[1u32, 2, 3, 4, 5, 6, 7, 8])?, dev.zeros::<u8>(1)?);

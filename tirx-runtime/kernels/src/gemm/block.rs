@@ -123,7 +123,14 @@ pub mod block {
                     dim = 0,
                 ))
             } else {
-                let zeros = register_tensor::<A>([BM, BN]);
+                let zeros = if size_of::<T>() == 4 && !TF32 {
+                    // With multiply-adds, squares for each thread and warp read shared memory least.
+                    let (warps, repeats) = ([WARPS / 2, 2], [BM / (8 * WARPS), BN / 64]);
+                    let layout = spatial(warps) * local(repeats) * spatial([4, 8]) * local([4, 4]);
+                    register_tensor::<A>([BM, BN], layout = layout)
+                } else {
+                    register_tensor::<A>([BM, BN])
+                };
                 let step = |a, b, acc| {
                     if TF32 { dot(a, b, acc, precision = tf32) } else { dot(a, b, acc) }
                 };

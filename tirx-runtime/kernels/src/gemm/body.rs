@@ -3,29 +3,6 @@
 use tirx_runtime::prelude::*;
 
 /// A GEMM as `#[device]` functions, for a kernel that adds its own epilogue.
-///
-/// ```
-/// use tirx_kernels::gemm::body;
-/// use tirx_runtime::prelude::*;
-///
-/// /// `y = relu(x wᵀ)`.
-/// #[kernel(grid = [m.div_ceil(128) * n.div_ceil(128)], warps = 8, persistent, uses(body))]
-/// fn linear_relu(m: usize, n: usize, k: usize, x: &[f16], w: &[f16], y: &mut [f16]) {
-///     let (x, w) = (global_view(x, [m, k]), global_view(w, [n, k]));
-///     let (product, at) = body::product::<f16, 128, 128>(x, transpose(w));
-///     store_global(global_view(y, [m, n]), maximum(product, 0.0) as f16, at);
-/// }
-///
-/// fn main() -> Result<(), tirx_runtime::Error> {
-///     let dev = Device::open()?;
-///     let x = dev.upload(&[1.0, 2.0].map(f16::from_f32))?;
-///     let w = dev.upload(&[3.0, 4.0, 5.0, -6.0].map(f16::from_f32))?;
-///     let mut y = dev.zeros(2)?;
-///     linear_relu(&dev, 1, 2, 2, &x, &w, &mut y)?;
-///     assert_eq!(y.to_vec()?, [11.0, 0.0].map(f16::from_f32));
-///     Ok(())
-/// }
-/// ```
 #[device]
 pub mod body {
     /// The rows of tiles that blocks go down before they move on to the next column.

@@ -45,7 +45,9 @@ impl Gpu {
         };
         match tiling.operand {
             DType::F32 if tiling.tf32 => of_halves / 2.0,
-            DType::F32 | DType::F64 => 64.0,
+            // Shared memory bounds the smaller tiles.
+            DType::F32 if tiling.tile[0] < 128 => 32.0,
+            DType::F32 | DType::F64 => 72.0,
             DType::I8 => of_halves * 2.0,
             _ => of_halves,
         }

@@ -103,13 +103,19 @@ kernels! {
         config(BM = 1, BN = 16, BK = 128, WARPS = 4, STAGES = 4, CLUSTER = 1),
     }
 
-    // Tensor cores take the other types only with K along the rows.
+    // Multiply-adds are fastest with N along the rows of B.
     f32_exact, f32_exact_kernel: f32 -> f32 {
         targets = [sm_80], aligned_only,
+        with(T = [f32], A_TRANSPOSED = [false], B_TRANSPOSED = [false], TF32 = [false]),
+        config(BM = 128, BN = 128, BK = 8, WARPS = 8, STAGES = 4, CLUSTER = 1),
+    }
+    f32_small, f32_small_kernel: f32 -> f32 {
+        targets = [sm_80], aligned_only,
         with(T = [f32], A_TRANSPOSED = [false], B_TRANSPOSED = [false, true], TF32 = [false]),
-        config(BM = 128, BN = 128, BK = 16, WARPS = 8, STAGES = 3, CLUSTER = 1),
         config(BM = 32, BN = 64, BK = 16, WARPS = 4, STAGES = 4, CLUSTER = 1),
     }
+
+    // Tensor cores take tf32 and `i8` only with K along the rows.
     f32_as_tf32, f32_as_tf32_kernel: f32 -> f32 {
         targets = [sm_80, sm_90a, sm_100f], persistent = target() != Target::Sm80, aligned_only,
         with(T = [f32], A_TRANSPOSED = [false], B_TRANSPOSED = [true], TF32 = [true]),
