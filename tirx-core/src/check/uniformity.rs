@@ -74,6 +74,7 @@ fn analyse(function: &Function) -> (Divergence, Vec<Diagnostic>) {
         changed: true,
         errors: Vec::new(),
         last_problem: None,
+        conditions: Vec::new(),
     };
     while std::mem::take(&mut analysis.changed) {
         analysis.walks += 1;
@@ -105,6 +106,8 @@ struct Analysis<'f> {
     /// For each loop's body, the conditions under which threads have left in earlier iterations.
     left_earlier: SideTable<Region, Mask>,
     loops: Vec<OpenLoop<'f>>,
+    /// The open branches and loops, each with the mask of its condition or its bounds.
+    conditions: Vec<(&'f InstData, Mask)>,
     /// The conditions under which threads have returned, then jumped to each open loop.
     gone: Vec<Mask>,
     walks: usize,
@@ -187,10 +190,12 @@ impl<'f> Analysis<'f> {
         match &inst.op {
             &Op::If { condition, then, otherwise } => {
                 let condition = self.of(&[condition]);
+                self.conditions.push((inst, condition));
                 let before = self.gone.clone();
                 let yes = self.region(then, branches | condition);
                 let after_then = std::mem::replace(&mut self.gone, before);
                 let no = self.region(otherwise, branches | condition);
+                self.conditions.pop();
                 for (gone, more) in self.gone.iter_mut().zip(after_then) {
                     *gone |= more;
                 }
@@ -253,7 +258,7 @@ impl<'f> Analysis<'f> {
 
     fn any_loop(
         &mut self,
-        inst: &InstData,
+        inst: &'f InstData,
         range: Option<LoopRange>,
         inits: &[Value],
         body: Region,
@@ -274,7 +279,9 @@ impl<'f> Analysis<'f> {
             left: Mask::NONE,
         });
         self.gone.push(self.left_earlier[body]);
+        self.conditions.push((inst, bounds));
         self.region(body, branches | bounds);
+        self.conditions.pop();
         self.gone.pop();
         let mut walked = self.loops.pop()?;
 
@@ -356,6 +363,11 @@ impl<'f> Analysis<'f> {
         let is_by_warps = is_of_warp || matches!(inst.op, Op::NamedBarrier { .. });
         let splits =
             |mask: Mask| if is_by_warps { mask.splits_warps() } else { mask.splits(threads) };
+        let cause = self.conditions.iter().rfind(|it| splits(it.1)).map(|it| it.0);
+        let is_by_loop = match cause {
+            Some(cause) => matches!(cause.op, Op::Loop { .. }),
+            None => self.gone[1..].iter().any(|&gone| splits(gone)),
+        };
         let (problem, fix) = if splits(self.control(branches)) {
             let problem = match (splits(branches), is_of_warp) {
                 (true, true) => "is under a condition that differs between the lanes of a warp",
@@ -369,19 +381,21 @@ impl<'f> Analysis<'f> {
                     "follows a `break`, `continue` or `return` that only some threads take"
                 }
             };
-            let fix = if is_of_warp {
+            let fix = if is_of_warp && is_by_loop {
+                "let all lanes run each iteration, as in `while warp::any(i < n)`, and give the idle ones a neutral value"
+            } else if is_of_warp {
                 "let every lane reach it, and give the idle ones a neutral value, as in `warp::sum(if i < n { x[i] } else { 0.0 })`"
             } else if inst.threads(self.function) == Threads::Elected {
                 "to run it on one thread, use `single_thread(|| ..)`"
             } else {
-                "to give work to some warps, use `thread_group(a..b, || ..)`"
+                "move it to where all threads reach it, or to give work to some warps, use `thread_group(a..b, || ..)`"
             };
             (problem.to_owned(), fix)
         } else if let Some(&operand) = operands.iter().find(|&&operand| splits(self.of(&[operand])))
         {
             let name = self.function.values[operand].name.as_ref();
             let what = name.map_or("a value that".to_owned(), |name| format!("`{name}`, which"));
-            let fix = "for a tile of indices, use `arange` or an `init` closure";
+            let fix = "for a tile of indices, use `arange` or an `init` closure, and for a thread's own element, `view[[i, j]]`";
             (format!("takes {what} differs between the threads of its group"), fix)
         } else {
             return;
@@ -390,7 +404,13 @@ impl<'f> Analysis<'f> {
         // The instructions that follow under one condition say nothing new.
         if self.last_problem.replace(problem.clone()) != Some(problem) {
             let help = if is_of_warp { fix.to_owned() } else { format!("{SOURCES}; {fix}") };
-            self.errors.push(Diagnostic::error(inst.span, message).help(help));
+            let mut error = Diagnostic::error(inst.span, message).help(help);
+            // A function may have many callers, and only this one is at fault.
+            let call = |inst: &InstData| inst.call.map(|call| call.start());
+            if let Some(cause) = cause.filter(|cause| call(cause) != call(inst)) {
+                error = error.label(cause.span, "it is called under this condition");
+            }
+            self.errors.push(error);
         }
     }
 }

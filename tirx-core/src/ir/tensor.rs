@@ -52,11 +52,15 @@ impl Function {
     /// Rejects memory that comes from a `&[T]`.
     pub(crate) fn check_writable(&self, memory: Value) -> Result<(), BuildError> {
         match self.param_of(memory) {
-            Some(param) if param.kind == ParamKind::Slice && param.record.is_none() => {
+            Some(param)
+                if param.kind == ParamKind::Slice && param.record.is_none() && !param.optional =>
+            {
                 Err(BuildError::ReadOnly(param.name.clone(), param.dtype))
             }
             Some(param) if param.kind.is_read_only() => {
                 let writable = param.kind.writable().rust_type(param.element_name());
+                let writable =
+                    if param.optional { format!("Option<{writable}>") } else { writable };
                 Err(BuildError::ReadOnlyCompound(param.name.clone(), writable))
             }
             _ => Ok(()),

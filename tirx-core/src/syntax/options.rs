@@ -238,6 +238,8 @@ impl Choices {
             span,
             "`{name}` has no value",
             help = match param.dtype {
+                None if param.integer =>
+                    format!("list the types that callers may pick: `with({name} = [i32, u32])`"),
                 None =>
                     format!("list the types that callers may pick: `with({name} = [f16, f32])`"),
                 Some(_) => {

@@ -38,6 +38,8 @@ pub struct GenericParam {
     pub(crate) choice_types: Vec<Expr>,
     /// Whether it is bound by `Float`.
     pub(crate) float: bool,
+    /// Whether it is bound by `Integer`.
+    pub(crate) integer: bool,
     /// Its declaration in the kernel's tree.
     pub(crate) node: Name,
 }
@@ -156,12 +158,23 @@ fn generic(
             (&it.ident, dtype, false)
         }
     };
+    let integer = matches!(&declaration, syn::GenericParam::Type(it) if is_bound_by(it, where_clause, &["Integer"]));
     let node = parser.name(ident);
     let name = node.text.to_string();
     let with = dtype.is_none() || options.is_some_and(|it| it.is_with(&name));
     let choices = options.filter(|_| dtype.is_none()).map_or(Vec::new(), |it| it.choices(&name));
     let choice_types = choices.iter().map(|(_, ty)| parser.type_expr(ty)).collect();
-    Some(GenericParam { name, declaration, dtype, with, choices, choice_types, float, node })
+    Some(GenericParam {
+        name,
+        declaration,
+        dtype,
+        with,
+        choices,
+        choice_types,
+        float,
+        integer,
+        node,
+    })
 }
 
 /// The traits that bound `param`, beside it and in the `where` clause.

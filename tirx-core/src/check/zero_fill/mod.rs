@@ -23,7 +23,7 @@ use tirx_abi::DType;
 use crate::{
     Diagnostic,
     entity::SideTable,
-    ir::{Builder, Copier, Function, Inst, Op, Region, ScalarFn},
+    ir::{Builder, Combine, Constant, Copier, Function, Inst, Op, Region, ScalarFn},
 };
 
 /// A load with no `fill`, and a dimension of its tile.
@@ -102,22 +102,21 @@ impl Rewriter<'_> {
             let starts_in_time = b.map(ScalarFn::Le, &[offset, last_offset]);
             let is_inside = b.map(ScalarFn::And, &[is_long_enough, starts_in_time]);
 
-            let (what, example) = match from.insts[reduction].op {
-                Op::Sort { descending: true, .. } => {
-                    ("sort", "that sorts last, such as `fill = f32::NEG_INFINITY`")
-                }
-                Op::Sort { .. } => ("sort", "that sorts last, such as `fill = f32::INFINITY`"),
-                _ => (
-                    "reduction",
-                    "that the reduction ignores, such as `fill = f32::NEG_INFINITY` before `max`",
-                ),
+            let dtype = from.dtype(data.results[0]);
+            let (what, example) = fill_for(&from.insts[reduction].op, dtype);
+            let zero = if dtype.is_float() {
+                "0.0"
+            } else if dtype == DType::Bool {
+                "false"
+            } else {
+                "0"
             };
             let problem = format!(
                 "this `load_global` passes the edge of its view along dimension {along}, and the zeros from there would change the {what} on line {}",
                 from.insts[reduction].line()
             );
             let help = format!(
-                "give the load a `fill` {example}, or mask the tile with `where_`; `fill = 0` keeps the zeros"
+                "give the load a `fill` {example}, or mask the tile with `where_`; `fill = {zero}` keeps the zeros"
             );
             if b.function.int_const(is_inside) == Some(0) && !in_branch {
                 self.errors[load].get_or_insert(Diagnostic::error(data.span, problem).help(help));
@@ -125,5 +124,27 @@ impl Rewriter<'_> {
                 b.assert(is_inside, &format!("{problem}; {help}"));
             }
         }
+    }
+}
+
+/// What to call `op`, and a `fill` of type `dtype` that leaves its result as it is.
+fn fill_for(op: &Op, dtype: DType) -> (&'static str, String) {
+    let [lowest, highest] = match dtype {
+        DType::Bool => ["false", "true"].map(String::from),
+        _ if Constant::infinity(dtype, false).is_some() => {
+            ["NEG_INFINITY", "INFINITY"].map(|it| format!("{dtype}::{it}"))
+        }
+        _ => ["MIN", "MAX"].map(|it| format!("{dtype}::{it}")),
+    };
+    let ignored = "that the reduction ignores, such as";
+    match op {
+        Op::Sort { descending, .. } => {
+            let last = if *descending { lowest } else { highest };
+            ("sort", format!("that sorts last, such as `fill = {last}`"))
+        }
+        Op::Reduce { combine: Combine::Fn(ScalarFn::Min), .. } => {
+            ("reduction", format!("{ignored} `fill = {highest}` before `min`"))
+        }
+        _ => ("reduction", format!("{ignored} `fill = {lowest}` before `max`")),
     }
 }

@@ -45,7 +45,9 @@ impl Evaluator {
         for (name, value) in &literal.fields {
             let at = self.field_position(&adt, constructor.variant, &name.text, name.span)?;
             ensure!(self, fields[at].is_none(), name.span, "`{}` is given twice", name.text);
-            fields[at] = Some(self.expr(value)?);
+            let val = self.expr(value)?;
+            // An adaptor's fields remember the call that made it, for its errors.
+            fields[at] = Some(Val { span: self.stdlib_call.unwrap_or(val.span), ..val });
         }
         if let Some(base) = &literal.base {
             let base = self.value(base)?;
@@ -74,7 +76,12 @@ impl Evaluator {
             return Ok(at);
         }
         let names = Vec::from_iter(declared.fields.iter().map(|field| format!("`{}`", field.0)));
-        let help = (!names.is_empty()).then(|| format!("its fields are {}", names.join(", ")));
+        let is_method =
+            self.names().with_member(name).any(|it| self.names().is_for(it, adt.name.id));
+        let help = match is_method {
+            true => Some(format!("to call the method, write `{name}(..)`")),
+            false => (!names.is_empty()).then(|| format!("its fields are {}", names.join(", "))),
+        };
         bail!(self, span, "`{}` has no field `{name}`", adt.path(variant), maybe_help = help)
     }
 

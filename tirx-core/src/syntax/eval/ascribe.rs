@@ -3,10 +3,15 @@
 use super::prelude::*;
 use crate::ir;
 use crate::syntax::ast::{ItemKind, Memory, Parameter, Type};
+use crate::syntax::infer::{Scalar, TyKind};
 
 impl Evaluator {
     /// `val` as the type `ty`, whose generic parameters it settles if they are open.
     pub fn ascribe(&mut self, val: &Val, ty: &Type) -> Eval<Val> {
+        self.blaming(val.span, |ev| ev.ascribe_by_kind(val, ty))
+    }
+
+    fn ascribe_by_kind(&mut self, val: &Val, ty: &Type) -> Eval<Val> {
         let span = val.span;
         match (ty, &val.kind) {
             (Type::Any | Type::Bounded(_) | Type::Iterator(_), _) | (_, Kind::Absent) => {
@@ -47,7 +52,14 @@ impl Evaluator {
                 self.ascribe(val, inner)
             }
             (Type::Function(..), _) => self.require_safe(val).map(|()| val.clone()),
-            (Type::Mut(_), _) => self.expected("`&mut`", val),
+            (Type::Mut(_), _) if val.is_read_only => self.reject_write(span),
+            (Type::Mut(_), _) => bail!(
+                self,
+                span,
+                "expected `&mut`, found {}",
+                self.describe(val),
+                help = "write `&mut` before it"
+            ),
             // The parameter stands for the reference itself, as for `&mut closure`.
             (Type::Named(name), Kind::Ref(_)) if self.may_be_reference(name)? => Ok(val.clone()),
             (Type::Slice(_), Kind::Ref(_) | Kind::List(List::Part, _)) => Ok(val.clone()),
@@ -82,6 +94,34 @@ impl Evaluator {
                 self.expected(&format!("a tuple of {}", counted(types.len(), "part")), val)
             }
         }
+    }
+
+    /// Rejects a number or an enum that the current function returns, if it declares another type.
+    /// Once its paths have merged, the error could fall on one that is right.
+    pub fn check_returned(&mut self, val: &Val) -> Eval<()> {
+        let Some(function) =
+            self.calls.last().filter(|it| !it.is_stdlib && !self.in_const).cloned()
+        else {
+            return Ok(());
+        };
+        let Type::Named(name) = &function.output else { return Ok(()) };
+        let declared = match self.names().path(name.id) {
+            Meaning::Type(dtype) => Some(TyKind::Scalar(Scalar::Of(dtype))),
+            _ => self.types.named(name.id, self.instance()).map(|ty| self.types.kind(ty)),
+        };
+        let differs = match (declared, self.adt_of(val)) {
+            (Some(TyKind::Scalar(_)), Some(_)) => true,
+            (Some(TyKind::Scalar(Scalar::Of(dtype))), _) => {
+                self.is_scalar(val) && self.dtype_of(val) != Some(dtype)
+            }
+            (Some(TyKind::Adt(ty)), Some(id)) => ty.id != id,
+            _ => false,
+        };
+        if !differs {
+            return Ok(());
+        }
+        self.reject_question_mark(val, "this function returns another type")?;
+        self.ascribe(val, &function.output).map(drop)
     }
 
     /// Whether the type `name` is whatever it is given.

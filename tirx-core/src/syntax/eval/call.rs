@@ -78,6 +78,18 @@ impl Evaluator {
                 "an instruction cannot be passed",
                 help = "call it in a closure"
             ),
+            Kind::Compound(_)
+                if self.adt_of(callee).is_some_and(|id| !self.names().adt(id).is_enum) =>
+            {
+                let name =
+                    self.names().adt(self.adt_of(callee).ok_or(Stop::Error)?).name.text.clone();
+                bail!(
+                    self,
+                    callee.span,
+                    "`{name}` has named fields",
+                    help = "write `{name} {{ .. }}`"
+                )
+            }
             _ => self.expected("a function or a closure", callee),
         }
     }
@@ -118,6 +130,10 @@ impl Evaluator {
     ) -> Eval<Val> {
         let function = &closure.function;
         let env = self.enter(closure, arguments.len(), span)?;
+        if function.is_stdlib && self.stdlib_call.is_none() {
+            arguments.iter().try_for_each(|argument| self.require_safe(argument))?;
+        }
+        let iterator = Self::advanced_iterator(function, &arguments);
         self.calls.push(function.clone());
         self.locate_stdlib();
         let caller = self.stdlib_call;
@@ -126,11 +142,19 @@ impl Evaluator {
         let is_own = caller.is_none() && span.file() == self.ir.function.span.file();
         self.ir.call = if is_own { Some(span) } else { outer_call };
         let result = self.within(env, |ev| {
-            ev.bind_arguments(function, generics, arguments)?;
-            let result = ev.leavable(Role::Function, None, span, |ev| ev.expr(&function.body))?;
+            // Where the library makes the call, a mistake is in the user's adaptor or closure.
+            let call = caller.filter(|_| !function.is_stdlib).unwrap_or(span);
+            ev.blaming(call, |ev| ev.bind_arguments(function, generics, arguments, call))?;
+            let result = ev.leavable(Role::Function, None, span, |ev| {
+                let tail = ev.expr(&function.body)?;
+                ev.check_returned(&tail).map(|()| tail)
+            })?;
             Ok(ev.ascribe(&result, &function.output)?.at(span))
         });
         self.locate_stdlib();
+        if let Some(iterator) = iterator {
+            self.blame_adaptor(errors, &iterator);
+        }
         self.stdlib_call = caller;
         self.ir.call = outer_call;
         for error in self.errors[errors..].iter_mut().filter(|_| is_own) {
@@ -138,16 +162,6 @@ impl Evaluator {
         }
         self.calls.pop();
         result
-    }
-
-    /// Gives what the standard library has just built or reported the place of the user's call.
-    fn locate_stdlib(&mut self) {
-        let located = (self.ir.function.insts.len(), self.errors.len());
-        let (insts, errors) = std::mem::replace(&mut self.located, located);
-        if let Some(span) = self.stdlib_call {
-            self.ir.function.insts[insts..].iter_mut().for_each(|inst| inst.span = span);
-            self.errors[errors..].iter_mut().for_each(|error| error.span = span);
-        }
     }
 
     /// Checks a call of `closure` with this many arguments, and adds its activation.
@@ -188,18 +202,19 @@ impl Evaluator {
         function: &Function,
         generics: &[Val],
         mut arguments: Vec<Val>,
+        call: Span,
     ) -> Eval<()> {
         if let Some(extra) = generics.get(function.generics.len()) {
             let takes = counted(function.generics.len(), "generic argument");
             bail!(self, extra.span, "this function takes {takes}");
         }
         for (at, param) in function.generics.iter().enumerate() {
-            let Name { id, span, .. } = param.name;
+            let id = param.name.id;
             let val = match (
                 generics.get(at).filter(|val| !matches!(val.kind, Kind::Unset)),
                 &param.ty,
             ) {
-                (None, _) => Kind::Unset.at(span),
+                (None, _) => Kind::Unset.at(call),
                 (Some(val @ Val { kind: Kind::Compound(_), .. }), None) => val.clone(),
                 (Some(val), None) => Kind::Type(self.as_dtype(val)?).at(val.span),
                 (Some(val), Some(ty)) => self.ascribe(val, ty)?,

@@ -34,6 +34,11 @@ impl Evaluator {
             return Ok(result);
         };
         let mut values = vec![self.receiver(receiver, &self.function_of(first))?];
+        if matches!(&**name, "min" | "max") && arguments.is_empty() && self.is_sequence(&values[0])
+        {
+            // An array has the `max` of `Ord`, but that of its iterator is meant.
+            return self.no_method(&values[0], name, whole.span);
+        }
         values.extend(self.positional(arguments)?);
         let generics = self.generic_arguments(generics)?;
         self.activations[self.env].calling = (whole.id, *in_unsafe);
@@ -150,15 +155,9 @@ impl Evaluator {
         if !operands.iter().any(|it| it.holds_adt()) {
             return Ok(());
         }
-        let (of_trait, _) = operator.overload();
+
         let [left, right] = operands.map(|it| self.describe(it));
-        let help = match operator.compares() {
-            true => format!("derive or implement `{of_trait}`, or compare the fields"),
-            false if operator.text.ends_with('=') => {
-                format!("implement `std::ops::{of_trait}Assign` for them")
-            }
-            false => format!("implement `std::ops::{of_trait}` for them"),
-        };
+        let help = self.operator_help(operator, operands);
         bail!(self, span, "`{}` does not apply to {left} and {right}", operator.text, help = help)
     }
 
@@ -270,15 +269,44 @@ impl Evaluator {
                 bail!(self, span, "{} has no `{name}`", self.describe(owner), maybe_help = help)
             }
             Some(other) => self.expected("a type", other),
-            None => bail!(self, span, "no `impl` has `{name}` for these types"),
+            None if &**name == "into_iter" => bail!(
+                self,
+                span,
+                "expected a range, an array, a slice or an iterator",
+                help = "to count, write `0..n`; for the elements of a tile, call a function of scalars on it, or use `reduce`"
+            ),
+            None => bail!(
+                self,
+                span,
+                "no `impl` has `{name}` for these types",
+                maybe_help = self.missing_impl_help()
+            ),
         }
     }
 
     /// How to get the member `name` of `owner`, a value or a type.
     pub fn missing_member_help(&self, owner: &Val, name: &str) -> Option<String> {
         let names = self.names();
-        let adt = names.adt(self.adt_of(owner)?);
         let of_trait = names.with_member(name).find_map(|it| it.of_trait.as_ref());
+        let Some(id) = self.adt_of(owner) else {
+            let of_trait = &of_trait.filter(|it| !names.is_stdlib(it))?.name.text;
+            let owner = self.describe(owner);
+            return Some(format!(
+                "`{name}` belongs to `{of_trait}`, which {owner} does not implement"
+            ));
+        };
+        let adt = names.adt(id);
+        let is_value = matches!(owner.kind, Kind::List(..));
+        if is_value && !adt.is_stdlib && !adt.is_enum && adt.variants[0].field(name).is_some() {
+            return Some(format!(
+                "it is a field: write `.{name}`, or `(value.{name})(..)` to call it"
+            ));
+        } else if is_value
+            && !adt.is_stdlib
+            && names.with_member(name).any(|it| names.is_for(it, id))
+        {
+            return Some(format!("it takes no `self`: write `{}::{name}(..)`", adt.name.text));
+        }
         let own = names.implementations().iter().filter(|it| names.is_for(it, adt.name.id));
         let members = own.flat_map(|it| it.members()).map(|it| &it.name);
         let known = members.chain(adt.variants.iter().map(|it| &it.name).filter(|_| adt.is_enum));
@@ -289,6 +317,10 @@ impl Evaluator {
                 it.name.text, adt.name.text
             )
         });
-        from_trait.or_else(|| did_you_mean(name, known))
+        let is_apart = !is_value
+            && !adt.is_stdlib
+            && !names.implementations().iter().any(|it| names.is_for(it, id));
+        let apart = "declare it in an `impl` in the kernel, or in a `#[device] mod` with the type";
+        from_trait.or_else(|| did_you_mean(name, known)).or(is_apart.then(|| apart.into()))
     }
 }

@@ -12,7 +12,8 @@ impl Evaluator {
         self.unchanged = self.unchanged.min(outer);
 
         let mut has_data = false;
-        val?.for_each_leaf(&mut |leaf| has_data |= self.is_data(leaf));
+        let val = val?;
+        val.for_each_leaf(&mut |leaf| has_data |= self.is_data(leaf));
         let last = last_operation(expr);
         let only_computes = match &last.kind {
             ExprKind::Call(call) => match self.names().path(call.callee.id) {
@@ -24,12 +25,15 @@ impl Evaluator {
             _ => false,
         };
         if has_data && only_computes && self.stdlib_call.is_none() {
-            self.lints.push(error!(
-                last.span,
-                "the result of this is dropped unused",
-                help = "it changes none of its operands: assign the result, as in `x = ..;`, or \
-                        drop it with `let _ = ..;`"
-            ));
+            let help = match self.is_iterator(&val) {
+                true => {
+                    "an iterator does nothing until it is consumed: use `for_each` or a `for` loop"
+                }
+                false => {
+                    "it changes none of its operands: assign the result, as in `x = ..;`, or drop it with `let _ = ..;`"
+                }
+            };
+            self.lints.push(error!(last.span, "the result of this is dropped unused", help = help));
         }
         Ok(())
     }

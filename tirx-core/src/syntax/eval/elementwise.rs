@@ -147,12 +147,9 @@ impl Evaluator {
         if let Some(val) = vals.iter().find(|val| !self.is_data(val)) {
             let help = match self.type_of(val) {
                 Some(Type::Shared(_) | Type::Global(..)) if self.target().is_trainium() => {
-                    Some(trainium::NEEDS_GPU)
+                    Some(trainium::NEEDS_GPU.into())
                 }
-                Some(Type::Tmem(_)) => Some("bring it into registers with `tcgen05::load`"),
-                Some(Type::Shared(_)) => Some("bring it into registers with `load_shared`"),
-                Some(Type::Global(..)) => Some("bring a tile into registers with `load_global`"),
-                _ => None,
+                _ => self.operand_help(name, val),
             };
             bail!(
                 self,

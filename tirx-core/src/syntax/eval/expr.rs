@@ -20,7 +20,9 @@ impl Evaluator {
     pub fn nested<T>(&mut self, span: Span, body: impl FnOnce(&mut Self) -> Eval<T>) -> Eval<T> {
         self.step(span)?;
         self.depth += 1;
+        let first = self.errors.len();
         let result = body(self);
+        self.blame(first, span);
         self.depth -= 1;
         result
     }
@@ -89,7 +91,7 @@ impl Evaluator {
             val.span,
             "a condition is one `bool`, not {}",
             self.describe(&val),
-            help = "choose between elements with `where_(cond, x, y)`"
+            help = "choose between elements with `where_(cond, x, y)`, or test them all with `reduce(cond, |a, b| a & b)`"
         );
         self.scalar(&val, Bool)
     }
@@ -139,7 +141,10 @@ impl Evaluator {
                 span,
                 "`{}` cannot join a scalar to a tile",
                 operator.text,
-                help = format!("use `{}`", &operator.text[1..])
+                help = format!(
+                    "use `{}`, with parentheses around each comparison",
+                    &operator.text[1..]
+                )
             );
             Ok(b)
         };

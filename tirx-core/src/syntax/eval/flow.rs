@@ -306,10 +306,29 @@ impl Evaluator {
     pub fn return_expr(&mut self, value: Option<&Expr>, span: Span) -> Eval<Val> {
         let value = value.map_or(Ok(Val::unit(span)), |value| self.expr(value))?;
         match self.frames.iter().rposition(|frame| frame.role == Role::Function) {
-            Some(depth) => Err(Stop::Jump(Jump::Leave(depth, value))),
+            Some(depth) => {
+                self.check_returned(&value)?;
+                Err(Stop::Jump(Jump::Leave(depth, value)))
+            }
             None if value.is_unit() => Err(Stop::Jump(Jump::Return)),
-            None => bail!(self, value.span, "a kernel cannot return a value"),
+            None => {
+                self.reject_question_mark(&value, "a kernel cannot return a value")?;
+                bail!(self, value.span, "a kernel cannot return a value")
+            }
         }
+    }
+
+    /// Rejects `returned` for this `reason`, if it is what a `?` returns.
+    pub fn reject_question_mark(&mut self, returned: &Val, reason: &str) -> Eval<()> {
+        ensure!(
+            self,
+            returned.span.source_text().is_none_or(|text| text != "?"),
+            returned.span,
+            "this `?` may return {}, and {reason}",
+            self.describe(returned),
+            help = "use `let .. else`, a `match` or `unwrap_or(..)` in its place"
+        );
+        Ok(())
     }
 
     /// The innermost frame of the current function that has one of `roles`, and any `label`.

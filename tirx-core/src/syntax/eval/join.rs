@@ -50,7 +50,10 @@ impl Evaluator {
             self.merge(&edges.iter().map(|edge| &edge.value).collect::<Vec<_>>(), &mut leaf)?;
         let mut variables = Vec::new();
         for id in edges.iter().flat_map(|edge| edge.changed.keys()).collect::<BTreeSet<_>>() {
-            let old = self.variables[*id].val.clone();
+            // An error then falls on an assignment, and not on the declaration.
+            let assigned = edges.iter().find_map(|edge| edge.changed.get(id));
+            let old = &self.variables[*id].val;
+            let old = old.at(assigned.unwrap_or(old).span);
             let vals: Vec<_> =
                 edges.iter().map(|edge| edge.changed.get(id).unwrap_or(&old)).collect();
             if !vals.iter().any(|val| matches!(val.kind, Kind::Unset)) {
@@ -120,13 +123,9 @@ impl Evaluator {
         let mut present = vals.iter().copied().filter(|val| !val.is_absent());
         let model = present.next().unwrap_or(vals[0]);
         if let Some(other) = present.find(|val| outline(val) != outline(model)) {
-            if matches!(
-                (form(model), form(other)),
-                (
-                    Some((List::Reference | List::Closure, _)),
-                    Some((List::Reference | List::Closure, _))
-                )
-            ) {
+            let is_opened = |val| matches!(form(val), Some((List::Reference | List::Closure, _)));
+            let is_slice = |val| self.is_slice(val) || matches!(form(val), Some((List::Member, _)));
+            if is_opened(model) && is_opened(other) || is_slice(model) && is_slice(other) {
                 return self.not_data(other);
             }
             let first = self.describe(model);
@@ -137,26 +136,33 @@ impl Evaluator {
         let column = |at: usize| {
             Vec::from_iter(vals.iter().map(|&val| form(val).map_or(val, |it| &it.1[at])))
         };
-        let items = (0..length).map(|at| self.merge(&column(at), leaf)).collect::<Eval<_>>()?;
+        let span = vals.iter().rfind(|val| !val.is_absent()).map_or(model.span, |val| val.span);
+        let outer = self.merged;
+        self.merged = outer.or(Some(span));
+        let items =
+            self.blaming(span, |ev| (0..length).map(|at| ev.merge(&column(at), leaf)).collect());
+        self.merged = outer;
+        let items = items?;
         let is_read_only = vals.iter().any(|val| val.is_read_only);
         Ok(Val { is_read_only, ..Kind::List(list, Rc::new(items)).at(model.span) })
     }
 
     /// Unifies values of which one is chosen at run time.
     fn unify_chosen(&mut self, vals: &[&Val]) -> Eval<super::typing::Unified> {
-        match vals.iter().find(|val| !self.is_data(val)) {
+        match vals.iter().rfind(|val| !self.is_data(val)) {
             Some(val) => self.not_data(val),
             None => self.unify_exactly(vals),
         }
     }
 
+    /// Rejects the choice of `val`. The choice is of the whole list that it may be a part of.
     pub fn not_data<T>(&mut self, val: &Val) -> Eval<T> {
         bail!(
             self,
-            val.span,
+            self.merged.unwrap_or(val.span),
             "{} cannot be chosen at run time",
             self.describe(val),
-            help = "scalars, register tiles and references into one slice can, also in structs and arrays; choose an index or an offset instead"
+            help = self.choice_help(val)
         )
     }
 

@@ -12,7 +12,9 @@ macro_rules! first {
 }
 
 mod adt;
+mod advice;
 mod ascribe;
+mod blame;
 mod builtin;
 mod call;
 mod carry;
@@ -48,6 +50,7 @@ mod storage;
 mod table;
 mod types;
 mod typing;
+mod unknown;
 mod value;
 
 use std::ops::Range;
@@ -120,6 +123,8 @@ struct Evaluator {
     stdlib_call: Option<Span>,
     /// How many instructions and errors have their final places in the source.
     located: (usize, usize),
+    /// The outermost list whose parts are being merged.
+    merged: Option<Span>,
     /// The current thread group, numbered from the start of the block.
     threads: Range<u32>,
     /// Whether this is the value of a `const`.
@@ -193,6 +198,7 @@ impl Evaluator {
             newest: FxHashMap::default(),
             stdlib_call: None,
             located: (0, 0),
+            merged: None,
             has_dead_code: false,
             integers: analysis::Cache::default(),
             errors: Vec::new(),
@@ -328,7 +334,7 @@ impl Evaluator {
                     self,
                     value.span,
                     "a kernel cannot return a value",
-                    help = "end this with `;`"
+                    help = "store it through a `&mut [T]` parameter, or drop it with `let _ = ..;`"
                 )
             }
             Ok(_) | Err(Stop::Jump(_)) => launch.into_iter().collect(),

@@ -2,42 +2,9 @@
 
 use super::builtin;
 use super::prelude::*;
+use super::unknown::equivalent;
 use crate::syntax::ast::ItemKind;
-use crate::syntax::resolve::{self, Enclosure, Scope};
-
-/// Names, and first segments of paths, that users may know from Rust or from other tile languages.
-const UNSUPPORTED: &str = "tcgen05 tile trn";
-
-/// The types of Rust that need a heap.
-const ALLOCATING: &str = "Arc Box BTreeMap BTreeSet HashMap HashSet Rc String Vec VecDeque";
-
-/// Names from other languages, and what a kernel writes in their place.
-const EQUIVALENTS: &[(&str, &str)] = &[
-    ("program_id", "use `block_idx().x`"),
-    ("num_programs", "use `grid_dim().x`"),
-    ("zeros full zeros_like", "use `register_tensor::<T>(shape, init = ..)`"),
-    (
-        "load store",
-        "use `load_global` and `store_global`, or `gather` and `scatter` with tiles of indices",
-    ),
-    ("any all", "reduce a `bool` tile, as in `reduce(tile, |a, b| a | b)`"),
-    ("to astype", "use `as`, as in `tile as f16`"),
-    ("trans", "use `transpose`"),
-    (
-        "collect to_vec",
-        "a kernel has no heap: fill an array with `array::from_fn`, or write to a slice",
-    ),
-    (
-        "atomic::or atomic::and atomic::xor atomic::sub",
-        "the atomics are `add`, `min`, `max`, `exchange` and `cas`; `ptx!` has the rest",
-    ),
-];
-
-/// The help for a name that users know from another language.
-pub fn equivalent(name: &str) -> Option<String> {
-    let entry = EQUIVALENTS.iter().find(|entry| entry.0.split(' ').any(|known| known == name));
-    entry.map(|entry| entry.1.to_owned()).or_else(|| math::equivalent(name))
-}
+use crate::syntax::resolve::{self, Enclosure};
 
 /// Each of these constants of `f64::consts`, with its name.
 macro_rules! float_consts {
@@ -101,7 +68,7 @@ impl Evaluator {
                     self,
                     span,
                     "`{name}` is a trait, and no type",
-                    help = "write `impl {name}`"
+                    help = "in a function's signature, write `impl {name}`; elsewhere use a generic parameter, `T: {name}`"
                 ),
                 None => return self.named_type(id, span),
             },
@@ -176,36 +143,6 @@ impl Evaluator {
         let methods = math::names_for(math::Scalar::Of(dtype));
         let help = help.or_else(|| did_you_mean(name, known.chain(methods)));
         bail!(self, span, "`{dtype}` has no `{name}` in a kernel", maybe_help = help)
-    }
-
-    fn unknown<T>(&mut self, name: &str, scope: Scope, span: Span) -> Eval<T> {
-        let first = name.split("::").next().unwrap_or(name);
-        if UNSUPPORTED.split(' ').any(|unsupported| unsupported == first) {
-            bail!(self, span, "`{name}` is not supported in a kernel");
-        } else if name.split("::").any(|it| ALLOCATING.split(' ').any(|known| known == it)) {
-            let help = "there is no heap: use an array, a shared tensor or a buffer";
-            bail!(self, span, "`{name}` allocates, which a kernel cannot", help = help);
-        } else if ["addr", "pred", "SINK"].contains(&name) {
-            bail!(self, span, "`{name}` can only be a whole operand of `ptx!`");
-        } else if name == "assume" || name == "loop_break" {
-            bail!(self, span, "this is called as `assume(condition)` or `loop_break()`");
-        }
-        let targets = Vec::from_iter(Target::every().map(library::target_path));
-        let names = self.types.names.clone();
-        let mut known: Vec<&str> = names.in_scope(scope).collect();
-        self.steps += known.len();
-        known
-            .extend(builtin::names().chain(math::names()).chain(DType::NAMES.map(|entry| entry.1)));
-        known.extend(targets.iter().map(String::as_str));
-        let outside = if name.contains(char::is_lowercase) && !name.contains("::") {
-            "a kernel sees only its parameters, what its body declares, and the `#[device]` items in its `uses(..)`"
-        } else {
-            "a kernel cannot see the items around it: declare this in its body, or mark it `#[device]` and list it in `uses(..)`"
-        };
-        let help = equivalent(name)
-            .or_else(|| did_you_mean(name, known))
-            .unwrap_or_else(|| outside.to_owned());
-        bail!(self, span, "cannot find `{name}` in this kernel", help = help)
     }
 }
 

@@ -20,6 +20,13 @@ impl Evaluator {
             && path.name.starts_with(char::is_uppercase)
         {
             let name = &path.text;
+            ensure!(
+                self,
+                !super::unknown::allocates(name),
+                param.dtype.span,
+                "`{name}` allocates, which a kernel cannot",
+                help = "take a slice, `&[T]` or `&mut [T]`, and pass a buffer"
+            );
             bail!(
                 self,
                 param.dtype.span,

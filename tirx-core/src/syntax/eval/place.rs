@@ -2,6 +2,7 @@
 
 use super::prelude::*;
 use super::record::Projection;
+use super::scope::Variable;
 use super::storage::as_model;
 use crate::syntax::ast;
 use crate::syntax::infer::Instance;
@@ -296,6 +297,14 @@ impl Evaluator {
         };
         // What is peeked at may be another element of an array of slices.
         let source = if is_array { held } else { self.load(&place, base.span)? };
+        ensure!(
+            self,
+            !self.is_tile(&index),
+            index.span,
+            "expected a scalar `usize`, found {}",
+            self.describe(&index),
+            help = "for a tile of indices, use `lookup(array, indices)`"
+        );
         let length = self.length_of(&source)?.ok_or(Stop::Error)?;
         let known = self.int_const(length).map(|it| it as usize);
         let at = self.bounded_index(&index, known.unwrap_or(usize::MAX))?;
@@ -377,6 +386,7 @@ impl Evaluator {
             self.write(*id, val);
             return Ok(());
         }
+        self.check_assigned_through(place, val, span)?;
         self.check_mutable(place, span)?;
         match place {
             Place::Variable { id, path } if self.store_in_storage(*id, path, val, span)? => {}
@@ -399,6 +409,26 @@ impl Evaluator {
                 });
             }
             Place::Temporary(_) => {}
+        }
+        Ok(())
+    }
+
+    /// Rejects `reference = val` where `*reference = val` is meant.
+    fn check_assigned_through(&mut self, place: &Place, val: &Val, span: Span) -> Eval<()> {
+        if let Place::Variable { id, path } = place
+            && let Variable {
+                name, val: Val { kind: Kind::Ref(_), is_read_only: false, .. }, ..
+            } = &self.variables[*id]
+            && path.is_empty()
+            && (self.is_data(val) || self.adt_of(val).is_some())
+        {
+            bail!(
+                self,
+                span,
+                "`{name}` is a `&mut`, and this is {}",
+                self.describe(val),
+                help = "write through it as `*{name}`"
+            );
         }
         Ok(())
     }

@@ -74,7 +74,7 @@ impl Evaluator {
     }
 
     /// The standard library's iterators yield `&mut`s from behind a `&self`.
-    fn is_iterator(&self, val: &Val) -> bool {
+    pub fn is_iterator(&self, val: &Val) -> bool {
         matches!(val.kind, Kind::List(List::Struct(id), _) if self.names().adt(id).is_stdlib)
     }
 
@@ -205,7 +205,7 @@ impl Evaluator {
             self,
             span,
             "this is behind a `&`, so it cannot change",
-            help = "borrow it as `&mut`, or use `iter_mut()` for `iter()`"
+            help = "borrow it as `&mut`, as with `&mut self`, or use a `_mut` method such as `iter_mut()`"
         )
     }
 

@@ -236,14 +236,19 @@ impl Evaluator {
         match (&val.kind, binding) {
             (_, Binding::Evaluating) => bail!(self, span, "`{name}` depends on itself"),
             (Kind::Poison, _) => Err(Stop::Error),
-            (Kind::Unset, Binding::Generic(_)) => {
-                bail!(
-                    self,
-                    span,
-                    "`{name}` cannot be inferred from the arguments",
-                    help = "give it in the call, as in `f::<f32, 64>(..)`"
-                )
-            }
+            (Kind::Unset, Binding::Generic(_)) if self.stdlib_call.is_some() => bail!(
+                self,
+                span,
+                "the type of this result cannot be inferred",
+                help = "write the type, as in `let v: u64 = a.into();` or `let v: u8 = a.try_into().unwrap();`"
+            ),
+            // Its span is the call that has left it open.
+            (Kind::Unset, Binding::Generic(_)) => bail!(
+                self,
+                val.span,
+                "`{name}` cannot be inferred from the arguments",
+                help = "give it in the call, as in `f::<f32, 64>(..)`"
+            ),
             // The assignment may be what failed.
             (Kind::Unset, _) if !self.errors.is_empty() => Err(Stop::Error),
             (Kind::Unset, _) => bail!(self, span, "`{name}` may have no value here"),

@@ -66,7 +66,7 @@ impl Evaluator {
         self.ir.span = span;
         let Some(whole) = self.length_of(source)? else {
             let held = self.looked_at(source)?;
-            let help = "use offsets into a view, or `x.slice((a..b, ..))` on a tensor";
+            let help = "use offsets into a view, or `.slice` with a range for each dimension, as in `x.slice((a..b, ..))`";
             bail!(self, span, "{} cannot be indexed by a range", self.describe(&held), help = help);
         };
         let Range { ends: [start, last], inclusive, .. } = self.range(range).ok_or(Stop::Error)?;

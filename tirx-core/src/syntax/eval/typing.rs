@@ -34,15 +34,7 @@ impl Evaluator {
     }
 
     fn mismatch<T>(&mut self, val: &Val, dtype: DType) -> Eval<T> {
-        let help = match val.kind {
-            _ if !self.is_data(val) => None,
-            _ if dtype == Bool => Some("compare it, as in `x != 0`".to_owned()),
-            Kind::Literal(Number::Int(value), _) => Some(format!("write `{value}.0`")),
-            _ if dtype.is_float() && self.type_of(val) == Some(&Type::Scalar(I32)) => Some(
-                format!("convert it with `as {dtype}`, or start it from a float such as `0.0`"),
-            ),
-            _ => Some(format!("convert it with `as {dtype}`")),
-        };
+        let help = self.conversion_help(val, dtype);
         let elements = if self.is_tile(val) { " elements" } else { "" };
         bail!(
             self,
@@ -100,6 +92,10 @@ impl Evaluator {
 
     /// `new` with the type of `old`, which it replaces or stands beside.
     pub fn conform(&mut self, old: &Val, new: &Val) -> Eval<Val> {
+        self.blaming(new.span, |ev| ev.conform_by_kind(old, new))
+    }
+
+    fn conform_by_kind(&mut self, old: &Val, new: &Val) -> Eval<Val> {
         use std::mem::discriminant;
         if let (Some(ty), Kind::Literal(..)) = (old.wide_type(), &new.kind) {
             return self.as_wide(new, ty);
@@ -206,7 +202,13 @@ impl Evaluator {
                     help =
                         "only variables can have 128 bits: keep two `u64` in memory and in tiles"
                 ),
-                None => self.expected("a scalar type, such as `f32`", val),
+                None => bail!(
+                    self,
+                    val.span,
+                    "expected a scalar type, such as `f32`, found {}",
+                    self.describe(val),
+                    maybe_help = self.missing_impl_help()
+                ),
             },
         }
     }

@@ -13,7 +13,11 @@ impl Resolver {
         }
         self.resolve_imports(&imports);
         self.unoutlined(|this| {
-            imported.iter().enumerate().for_each(|(module, items)| this.module(module, items));
+            for (module, items) in imported.iter().enumerate() {
+                let first = this.names.declarations.len();
+                this.module(module, items);
+                this.names.imported.push(first..this.names.declarations.len());
+            }
         });
     }
 
@@ -111,12 +115,12 @@ impl Resolver {
                     help = help
                 ));
             }
+            let help = crate::syntax::stdlib::import_help(name).unwrap_or_else(|| {
+ "declare it in the kernel, or in a `#[device] mod` that `uses(..)` lists; of Rust's traits, a kernel has those for operators, comparisons, conversions and iterators".into() });
             return Err(error!(
                 path.span,
                 "cannot find the trait `{text}` in this kernel",
-                help = "a kernel has the traits that it declares or lists in `uses(..)`, and \
-                        Rust's for operators (after `use std::ops::..`), comparisons, conversions \
-                        and iterators"
+                help = help
             ));
         };
         let has =

@@ -117,6 +117,7 @@ impl Resolver {
 
     fn declare_variable(&mut self, name: &Name, may_be_unused: bool) {
         self.declare(Namespace::Values, name.text.clone(), Meaning::Variable(name.id));
+
         self.outline_declaration(&name.text, name, may_be_unused);
     }
 

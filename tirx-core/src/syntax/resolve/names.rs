@@ -105,6 +105,8 @@ pub struct Names {
     /// uses outside closures.
     pub(super) literals: FxHashSet<NodeId>,
     pub(super) items: FxHashMap<NodeId, Definition>,
+    /// The declarations of each imported module. The kernel's own follow them.
+    pub(super) imported: Vec<std::ops::Range<usize>>,
     /// The generic parameters, other than the kernel's.
     pub(super) parameters: FxHashMap<NodeId, Rc<Parameter>>,
     pub(super) const_generics: FxHashSet<NodeId>,
@@ -205,6 +207,33 @@ impl Names {
         std::iter::successors(scope, |&at| self.declarations[at].previous)
             .map(|at| &*self.declarations[at].name)
             .filter(|name| !name.starts_with(['#', '_']))
+    }
+
+    /// The declarations of the `#[device]` item that `scope` is in, if it is in one.
+    pub fn device_item(&self, scope: Scope) -> Option<std::ops::Range<usize>> {
+        self.imported.iter().find(|it| scope.is_some_and(|at| it.contains(&at))).cloned()
+    }
+
+    /// Whether the kernel or the `#[device]` item around `scope` has a variable `name` anywhere.
+    pub fn has_variable(&self, name: &str, scope: Scope) -> bool {
+        let own = self.imported.last().map_or(0, |it| it.end)..self.declarations.len();
+        let all = &self.declarations[self.device_item(scope).unwrap_or(own)];
+        all.iter().any(|it| &*it.name == name && matches!(it.meaning, Meaning::Variable(_)))
+    }
+
+    /// Whether an item `name` is declared in any scope but the standard library's.
+    pub fn has_own_item(&self, name: &str) -> bool {
+        let mut named = self.declarations.iter().filter(|it| &*it.name == name);
+        named.any(|it| matches!(it.meaning, Meaning::Item(id) if self.stdlib(name) != Some(id)))
+    }
+
+    /// The structs and enums of all scopes but the standard library's.
+    pub fn own_adts(&self) -> impl Iterator<Item = &Adt> {
+        self.declarations.iter().filter_map(|it| {
+            let Meaning::Item(id) = it.meaning else { return None };
+            let ItemKind::Adt(adt) = &self.items.get(&id)?.kind else { return None };
+            (!adt.is_stdlib).then_some(&**adt)
+        })
     }
 
     /// Whether `expr` is arithmetic on numbers without suffixes, directly or through immutable

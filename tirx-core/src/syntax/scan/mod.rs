@@ -120,8 +120,8 @@ impl Crate {
         let builtins = instructions().map(|it| it.name).filter(|name| name.contains("::"));
         let help = unread.map(|it| it.1.clone()).or_else(|| did_you_mean(&written, builtins));
         let help = help.unwrap_or_else(|| {
-            "mark it `#[device]`, and build the file that declares its module; for an item of \
-             another crate, call `KERNEL.write_to(dir)` from Rust"
+            "mark it `#[device]`, or put a trait in a `#[device] mod`, and build the file that \
+             declares its module; for an item of another crate, call `KERNEL.write_to(dir)` from Rust"
                 .into()
         });
         let span = path[path.len() - 1].span();

@@ -9,14 +9,18 @@ use std::sync::LazyLock;
 
 use super::prelude::*;
 
+const OPERATORS: &str = include_str!("source/ops.rs");
+const ITERATORS: &str = include_str!("source/iterator.rs");
+const SLICES: &str = include_str!("source/slice.rs");
+
 const SOURCES: [&str; 7] = [
-    include_str!("source/ops.rs"),
+    OPERATORS,
     include_str!("source/float.rs"),
     include_str!("source/value.rs"),
     include_str!("source/option.rs"),
-    include_str!("source/iterator.rs"),
+    ITERATORS,
     include_str!("source/adaptors.rs"),
-    include_str!("source/slice.rs"),
+    SLICES,
 ];
 
 /// The modules of `std` whose items it has.
@@ -81,9 +85,43 @@ pub fn may_have(module: &str, name: &str) -> bool {
     }
 }
 
+/// Help that imports `name`, if it is an item here that needs a `use`.
+pub fn import_help(name: &str) -> Option<String> {
+    let module = match name {
+        "swap" | "replace" => "mem",
+        "from_fn" => "array",
+        "Ordering" => "cmp",
+        "PhantomData" => "marker",
+        "Sum" | "Product" => "iter",
+        _ if !PRELUDE.contains(&name) && is_operator_trait(name) => "ops",
+        _ => return None,
+    };
+    Some(format!("import it with `use std::{module}::{name};`"))
+}
+
+fn is_operator_trait(name: &str) -> bool {
+    let declared = OPERATORS.lines().filter_map(|line| line.strip_prefix("pub trait "));
+    declared.filter_map(|rest| rest.split(['<', ' ']).next()).any(|it| it == name)
+}
+
 /// Whether a path through `module` may lead to a function here.
 pub fn has_functions_in(module: &str) -> bool {
     matches!(module, "array" | "mem")
+}
+
+/// The methods of slices and arrays.
+pub fn slice_methods<'a>() -> impl Iterator<Item = &'a str> {
+    let members = SLICES.lines().skip_while(|line| !line.starts_with("impl<T> [T]"));
+    members.filter_map(|line| line.split_once("fn ")?.1.split('(').next())
+}
+
+/// Whether iterators have the method `name`.
+pub fn is_iterator_method(name: &str) -> bool {
+    let members = ITERATORS.lines().skip_while(|line| !line.starts_with("pub trait Iterator"));
+    let members = members.take_while(|&line| line != "}");
+    members
+        .filter_map(|line| line.split_once("fn ")?.1.split(['(', '<']).next())
+        .any(|it| it == name)
 }
 
 /// Whether a method with this many arguments after its receiver may be one of the library's. One

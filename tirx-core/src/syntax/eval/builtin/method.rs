@@ -2,8 +2,9 @@
 
 use super::prelude::*;
 use super::reshape::is_tensor;
-use crate::syntax::eval::name::equivalent;
 use crate::syntax::eval::ptx::POINTER_METHODS;
+use crate::syntax::eval::unknown::equivalent;
+use crate::syntax::stdlib;
 
 /// The methods that are not of numbers, and the parameters that follow the receiver.
 const METHODS: [(&str, math::Params); 7] = [
@@ -42,6 +43,11 @@ impl Evaluator {
         else {
             return self.no_method(&receiver, name, span);
         };
+        // `max()` of an array or a tile is not the `max` of numbers with an argument missing.
+        let is_reduction = matches!(name, "min" | "max") && !self.is_scalar(&receiver);
+        if arguments.is_empty() && (is_reduction || name == "log") {
+            return self.no_method(&receiver, name, span);
+        }
         self.check_count(Some(name), takes, arguments.len(), span)?;
         let mut arguments = self.positional(arguments)?;
         if let Some(method) = method {
@@ -110,24 +116,52 @@ impl Evaluator {
         if ty.is_none() || self.is_tile(receiver) {
             names.extend(METHODS.iter().chain(&POINTER_METHODS).map(|method| method.0));
         }
+        if self.is_sequence(receiver) {
+            names.extend(stdlib::slice_methods());
+        }
         names
     }
 
-    fn no_method<T>(&mut self, receiver: &Val, name: &str, span: Span) -> Eval<T> {
+    pub fn is_sequence(&self, val: &Val) -> bool {
+        self.is_slice(val)
+            || matches!(val.kind, Kind::List(List::Array, _))
+            || matches!(self.type_of(val), Some(Type::List(_)))
+    }
+
+    /// Reports in the user's terms that `receiver` lacks a method which the standard library calls.
+    fn check_library_method(&mut self, receiver: &Val, name: &str) -> Eval<()> {
+        let found = self.describe(receiver);
+        match name {
+            stdlib::BRANCH => {
+                bail!(self, receiver.span, "`?` takes an `Option` or a `Result`, not {found}")
+            }
+            "__get" | "__get_unchecked" => self.scalar(receiver, Usize).map(drop),
+            _ if self.stdlib_call.is_none() => Ok(()),
+            "into_iter" => self.expected("a range, an array, a slice or an iterator", receiver),
+            "next_back" => bail!(
+                self,
+                receiver.span,
+                "this iterator cannot run backwards",
+                help = "call `rev` earlier in the chain, or implement `DoubleEndedIterator` for your own"
+            ),
+            _ => Ok(()),
+        }
+    }
+
+    pub fn no_method<T>(&mut self, receiver: &Val, name: &str, span: Span) -> Eval<T> {
+        self.check_library_method(receiver, name)?;
         let known = self.method_names(receiver);
         let help = match library::builtin(name) {
-            _ if name == "into_iter" && self.stdlib_call.is_some() => {
-                return self.expected("a range, an array, a slice or an iterator", receiver);
-            }
+            _ if self.is_sequence(receiver) && stdlib::is_iterator_method(name) => Some(format!("that is a method of iterators: write `.iter().{name}(..)`")),
             _ if self.adt_of(receiver).is_some() => {
                 self.missing_member_help(receiver, name).or(equivalent(name))
             }
-            Some(builtin) => Some(builtin.usage()),
-            None if self.is_tile(receiver) && name.contains("iter") => Some(
+            Some(builtin) if !self.is_scalar(receiver) && !self.is_sequence(receiver) => Some(builtin.usage()),
+ _ if self.is_tile(receiver) && (name.contains("iter") || ["map", "fold", "for_each"].contains(&name)) => Some(
                 "a tile is spread over the threads: call a function of scalars on it, or use `reduce`"
                     .into(),
             ),
-            None => equivalent(name).or_else(|| did_you_mean(name, known)),
+            _ => (self.missing_member_help(receiver, name)).or_else(|| equivalent(name)).or_else(|| did_you_mean(name, known)),
         };
         bail!(
             self,

@@ -255,13 +255,10 @@ impl Evaluator {
 
     /// A register tile, and its type.
     fn tile(&mut self, val: &Val) -> Eval<(Value, TensorType)> {
-        let help = match self.in_ir(val) {
-            Some((value, Type::Tile(tensor))) => return Ok((value, tensor.clone())),
-            Some((_, Type::Shared(_))) => Some("load it with `load_shared`"),
-            Some((_, Type::Tmem(_))) => Some("load it with `tcgen05::load`"),
-            Some((_, Type::Global(..))) => Some("load a tile of it with `load_global`"),
-            _ => None,
-        };
+        if let Some((value, Type::Tile(tensor))) = self.in_ir(val) {
+            return Ok((value, tensor.clone()));
+        }
+        let help = self.tile_help(val);
         bail!(
             self,
             val.span,

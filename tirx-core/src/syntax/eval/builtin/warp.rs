@@ -58,7 +58,17 @@ impl Evaluator {
     }
 
     fn lane_scalar(&mut self, val: &Val) -> Eval<Value> {
-        let help = self.is_tile(val).then_some("on a tile, use `sum`, `max`, `reduce` or `take`");
+        let help = match val.kind {
+            _ if self.is_tile(val) => Some("on a tile, use `sum`, `max`, `reduce` or `take`"),
+            _ if self.is_fallible(val) => {
+                Some("give a neutral value for the rest, with `unwrap_or(..)`")
+            }
+            Kind::Ref(_) => Some("pass the value, as with `*` or `.copied()`"),
+            Kind::List(List::Tuple | List::Array | List::Struct(_), _) => {
+                Some("call it on each part")
+            }
+            _ => None,
+        };
         ensure!(
             self,
             self.is_scalar(val),

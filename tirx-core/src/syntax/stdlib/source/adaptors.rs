@@ -50,7 +50,7 @@ impl<I: Iterator, F> Iterator for FilterMap<I, F> {
 
     fn __access(&self) -> u8 { access(self.inner).min(FILTERED) }
     fn __positions(&self) -> _ { self.inner.__positions() }
-    fn __at(&self, position: _) -> _ { (self.f)(self.inner.__at(position)?) }
+    fn __at(&self, position: _) -> Option<_> { (self.f)(self.inner.__at(position)?) }
 }
 
 impl<I, F> DoubleEndedIterator for FilterMap<I, F> {
@@ -172,7 +172,8 @@ impl<I: Iterator, F> Iterator for TakeWhile<I, F> {
     fn next(&mut self) -> _ {
         if self.is_done { return None; }
         let item = self.inner.next()?;
-        self.is_done = !(self.test)(&item);
+        let passes: bool = (self.test)(&item);
+        self.is_done = !passes;
         intrinsic!(optional(!self.is_done, item))
     }
 }
@@ -192,6 +193,11 @@ impl<I: Iterator, F> Iterator for SkipWhile<I, F> {
 /// `front` and `back` are the iterators that have been taken from the two ends of `outer`.
 struct Flatten<I, J> { outer: I, front: Option<J>, back: Option<J> }
 
+impl<I, J> Flatten<I, J> {
+    /// As a method, it has its errors reported at the call that made `self`.
+    fn __open(&self, items: _) -> _ { IntoIterator::into_iter(items) }
+}
+
 impl<I: Iterator, J: Iterator> Iterator for Flatten<I, J> {
     fn next(&mut self) -> _ {
         loop {
@@ -204,7 +210,7 @@ impl<I: Iterator, J: Iterator> Iterator for Flatten<I, J> {
     fn fold(self: impl Iterator, mut total: _, f: _) -> _ {
         if intrinsic!(is_reference(self)) { return fold_items(self, total, f); }
         if let Some(front) = self.front { total = fold_items(front, total, |a, b| f(a, b)); }
-        total = self.outer.fold(total, |total, items| IntoIterator::into_iter(items).fold(total, |a, b| f(a, b)));
+        total = self.outer.fold(total, |total, items| self.__open(items).fold(total, |a, b| f(a, b)));
         match self.back { Some(back) => fold_items(back, total, f), None => total }
     }
 }
