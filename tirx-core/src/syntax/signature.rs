@@ -158,7 +158,10 @@ fn generic(
             (&it.ident, dtype, false)
         }
     };
-    let integer = matches!(&declaration, syn::GenericParam::Type(it) if is_bound_by(it, where_clause, &["Integer"]));
+    let integer = match &declaration {
+        syn::GenericParam::Type(it) => is_bound_by(it, where_clause, &["Integer"]),
+        _ => false,
+    };
     let node = parser.name(ident);
     let name = node.text.to_string();
     let with = dtype.is_none() || options.is_some_and(|it| it.is_with(&name));

@@ -24,8 +24,8 @@ const PRELUDE: &str = "let i = thread_idx(); \
     let (g, out) = (global_view(x, [n, 64]), global_view(y, [n, 64])); \
     let t = load_global(g, [0, 0], [16, 16], fill = 0.0);";
 
-/// `body` in a kernel, a `#[device]` function, a method, and a closure that an iterator calls.
-fn contexts(body: &str) -> [String; 4] {
+/// `body` in a kernel, a `#[device]` function, a method, a closure, and an iterator's closure.
+fn contexts(body: &str) -> [String; 5] {
     let kernel = |options: &str, body: &str| {
         format!("#[kernel(grid = [1], targets = [sm_80]{options})] fn k({PARAMS}) {{ {body} }}")
     };
@@ -36,6 +36,7 @@ fn contexts(body: &str) -> [String; 4] {
         kernel("", &body),
         device + &kernel(", uses(outer)", &format!("outer({ARGUMENTS})")),
         kernel("", &format!("{method} Outer.run({ARGUMENTS})")),
+        kernel("", &format!("let mut run = || {{ {body} }}; run()")),
         kernel("", &format!("(0..1).for_each(|_| {{ {body} }})")),
     ]
 }
@@ -111,7 +112,15 @@ fn faults(case: &str) -> Vec<String> {
     faults
 }
 
-fn check(cases: &str) {
+fn check(cases: &'static str) {
+    // Recursion is inlined up to the limit on depth. This is half of what rustc gives a macro.
+    let thread = std::thread::Builder::new().stack_size(4 << 20);
+    let report = thread.spawn(|| report(cases)).unwrap().join().unwrap();
+    assert!(report.is_empty(), "{report}");
+}
+
+/// Each of the `cases` that has faults, with those.
+fn report(cases: &str) -> String {
     let in_all_contexts = std::env::var_os("TIRX_ALL_CONTEXTS").is_some();
     let mut report = String::new();
     // The first paragraph says what the file holds.
@@ -127,7 +136,7 @@ fn check(cases: &str) {
             report += &format!("\n{case}\n=> {}\n", faults.join("\n=> "));
         }
     }
-    assert!(report.is_empty(), "{report}");
+    report
 }
 
 #[test]
@@ -153,4 +162,9 @@ fn tiles_memory_and_threads() {
 #[test]
 fn signatures_and_options() {
     check(include_str!("kernels.txt"));
+}
+
+#[test]
+fn instructions_of_one_target() {
+    check(include_str!("instructions.txt"));
 }

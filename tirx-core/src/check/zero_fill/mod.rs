@@ -104,19 +104,13 @@ impl Rewriter<'_> {
 
             let dtype = from.dtype(data.results[0]);
             let (what, example) = fill_for(&from.insts[reduction].op, dtype);
-            let zero = if dtype.is_float() {
-                "0.0"
-            } else if dtype == DType::Bool {
-                "false"
-            } else {
-                "0"
-            };
+
             let problem = format!(
                 "this `load_global` passes the edge of its view along dimension {along}, and the zeros from there would change the {what} on line {}",
                 from.insts[reduction].line()
             );
             let help = format!(
-                "give the load a `fill` {example}, or mask the tile with `where_`; `fill = {zero}` keeps the zeros"
+                "give the load a `fill` {example}, or mask the tile with `where_`; `fill = 0` keeps the zeros"
             );
             if b.function.int_const(is_inside) == Some(0) && !in_branch {
                 self.errors[load].get_or_insert(Diagnostic::error(data.span, problem).help(help));

@@ -1,5 +1,7 @@
 //! Evaluates each kind of expression, mostly by handing it on.
 
+use std::cell::OnceCell;
+
 use super::flow::Jump;
 use super::prelude::*;
 use super::value::MAX_ARRAY_BYTES;
@@ -62,7 +64,7 @@ impl Evaluator {
                 self.leavable(Role::Labelled, Some(label), span, |ev| ev.block(block, span))
             }
             Const(block) => self.constant(block),
-            If(parts) => self.if_expr(parts, span),
+            If(parts) => self.if_expr(parts, &OnceCell::new(), span),
             Match(value, arms) => self.match_expr(value, arms, span),
             Loop(it) => self.loop_expr(it, span),
             Break(label, value) => self.break_expr(label.as_ref(), value.as_deref(), span),
@@ -240,9 +242,20 @@ impl Evaluator {
         Ok(Kind::List(List::Range { inclusive }, Rc::new(ends)).at(span))
     }
 
-    fn if_expr(&mut self, [condition, then, otherwise]: &[Expr; 3], span: Span) -> Eval<Val> {
+    fn if_expr(
+        &mut self,
+        [condition, then, otherwise]: &[Expr; 3],
+        first: &OnceCell<Val>,
+        span: Span,
+    ) -> Eval<Val> {
         let condition = self.condition(condition)?;
-        self.choose(condition, span, |ev| ev.expr(then), |ev| ev.expr(otherwise))
+        let others = |ev: &mut Self| match &otherwise.kind {
+            ExprKind::If(parts) => {
+                ev.nested(otherwise.span, |ev| ev.if_expr(parts, first, otherwise.span))
+            }
+            _ => ev.arm_value(otherwise, first),
+        };
+        self.choose(condition, span, |ev| ev.arm_value(then, first), others)
     }
 
     fn assert(&mut self, condition: &Expr, message: &str, span: Span) -> Eval<Val> {

@@ -1,5 +1,7 @@
 //! Merges the values that reach one point along several paths.
 
+use std::cell::OnceCell;
+
 use super::flow::Start;
 use super::prelude::*;
 
@@ -128,9 +130,7 @@ impl Evaluator {
             if is_opened(model) && is_opened(other) || is_slice(model) && is_slice(other) {
                 return self.not_data(other);
             }
-            let first = self.describe(model);
-            let second = self.describe(other);
-            bail!(self, other.span, "one path yields {first}, and this one yields {second}");
+            return self.reject_paths(model, other);
         }
         let Some((list, length)) = outline(model) else { return leaf(self, vals) };
         let column = |at: usize| {
@@ -145,6 +145,28 @@ impl Evaluator {
         let items = items?;
         let is_read_only = vals.iter().any(|val| val.is_read_only);
         Ok(Val { is_read_only, ..Kind::List(list, Rc::new(items)).at(model.span) })
+    }
+
+    /// The value of an arm of a `match` or an `else if` chain, checked against the `first` arm's.
+    /// Arms merge from the last one back, which would blame the one after a mistake.
+    pub fn arm_value(&mut self, arm: &Expr, first: &OnceCell<Val>) -> Eval<Val> {
+        let val = self.expr(arm)?;
+        let is_number =
+            |val: &Val| matches!(self.type_of(val), Some(Type::Scalar(_) | Type::Tile(_)));
+        if !is_number(&val) && !val.is_unit() {
+            return Ok(val);
+        }
+        let first = first.get_or_init(|| val.clone());
+        match (self.dtype_of(first), self.dtype_of(&val)) {
+            (own, other) if own == other => Ok(val),
+            (Some(dtype), Some(_)) => self.coerce(&val, dtype).map(|_| val),
+            _ => self.reject_paths(first, &val),
+        }
+    }
+
+    fn reject_paths<T>(&mut self, first: &Val, other: &Val) -> Eval<T> {
+        let [first, second] = [first, other].map(|it| self.describe(it));
+        bail!(self, other.span, "one path yields {first}, and this one yields {second}")
     }
 
     /// Unifies values of which one is chosen at run time.

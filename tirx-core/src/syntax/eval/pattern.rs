@@ -3,6 +3,8 @@
 //! A pattern is [tested](super::matches) first, and bound only where it has matched. So nothing is
 //! loaded through a reference that is not there.
 
+use std::cell::OnceCell;
+
 use super::coverage::{Space, is_exhaustive};
 use super::prelude::*;
 use crate::syntax::ast::{Arm, VariantPattern, positions};
@@ -68,7 +70,7 @@ impl Evaluator {
 
     pub fn match_expr(&mut self, value: &Expr, arms: &[Arm], span: Span) -> Eval<Val> {
         let val = self.expr(value)?;
-        self.arms(&val, arms, &mut Vec::new(), span)
+        self.arms(&val, arms, &mut Vec::new(), &OnceCell::new(), span)
     }
 
     pub fn let_else(&mut self, pattern: &Pattern, value: &Expr, otherwise: &Expr) -> Eval<()> {
@@ -83,7 +85,14 @@ impl Evaluator {
     }
 
     /// The first arm if it matches, and else the others. Earlier arms have `covered` some values.
-    fn arms(&mut self, val: &Val, arms: &[Arm], covered: &mut Vec<Space>, span: Span) -> Eval<Val> {
+    fn arms(
+        &mut self,
+        val: &Val,
+        arms: &[Arm],
+        covered: &mut Vec<Space>,
+        first: &OnceCell<Val>,
+        span: Span,
+    ) -> Eval<Val> {
         let Some((arm, rest)) = arms.split_first() else {
             bail!(
                 self,
@@ -95,9 +104,9 @@ impl Evaluator {
         let matches = self.arm_matches(val, arm, rest, covered)?;
         let taken = |ev: &mut Self| {
             ev.bind_matched(&arm.pattern, val)?;
-            ev.expr(&arm.body)
+            ev.arm_value(&arm.body, first)
         };
-        let others = |ev: &mut Self| ev.nested(span, |ev| ev.arms(val, rest, covered, span));
+        let others = |ev: &mut Self| ev.nested(span, |ev| ev.arms(val, rest, covered, first, span));
         self.choose(matches, span, taken, others)
     }
 

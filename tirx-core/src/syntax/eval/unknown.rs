@@ -95,12 +95,20 @@ impl Evaluator {
             let in_function = self.calls.iter().any(|it| it.name.is_some() && !it.is_stdlib);
             match (self.in_const, in_function) {
                 (true, _) => "a constant sees no variable: use a `const` in place of the `let`",
-                (_, true) => "a variable is visible after its `let`, in that block and `fn`: declare it before the block, or pass it as an argument",
-                _ => "a variable is visible after its `let`, in that block: declare it before the block",
+                (_, true) => {
+                    "a variable is visible after its `let`, in that block and `fn`: \
+                     declare it before the block, or pass it as an argument"
+                }
+                _ => {
+                    "a variable is visible after its `let`, in that block: declare it before \
+                     the block"
+                }
             }
             .into()
         } else if names.has_own_item(name) {
-            "it is declared in another module or block: mark it `pub` and import it with `use`, or move it here".into()
+            "it is declared in another module or block: mark it `pub` and import it with `use`, \
+             or move it here"
+                .into()
         } else {
             return None;
         };

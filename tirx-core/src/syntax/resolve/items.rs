@@ -2,6 +2,7 @@
 
 use super::prelude::*;
 use super::{Enclosure, Implementation, Namespace, Resolver};
+use crate::syntax::stdlib;
 
 impl Resolver {
     /// Resolves the modules that see nothing around them, before anything else.
@@ -115,8 +116,10 @@ impl Resolver {
                     help = help
                 ));
             }
-            let help = crate::syntax::stdlib::import_help(name).unwrap_or_else(|| {
- "declare it in the kernel, or in a `#[device] mod` that `uses(..)` lists; of Rust's traits, a kernel has those for operators, comparisons, conversions and iterators".into() });
+            let otherwise = "declare it in the kernel, or in a `#[device] mod` that `uses(..)` \
+                             lists; of Rust's traits, a kernel has those for operators, \
+                             comparisons, conversions and iterators";
+            let help = stdlib::import_help(name).unwrap_or_else(|| otherwise.into());
             return Err(error!(
                 path.span,
                 "cannot find the trait `{text}` in this kernel",

@@ -121,7 +121,8 @@ impl Crate {
         let help = unread.map(|it| it.1.clone()).or_else(|| did_you_mean(&written, builtins));
         let help = help.unwrap_or_else(|| {
             "mark it `#[device]`, or put a trait in a `#[device] mod`, and build the file that \
-             declares its module; for an item of another crate, call `KERNEL.write_to(dir)` from Rust"
+             declares its module; for an item of another crate, call \
+             `KERNEL.write_to(dir)` from Rust"
                 .into()
         });
         let span = path[path.len() - 1].span();

@@ -9,7 +9,8 @@ builtins! { BUILTINS, |ev, call|
         let Some((slice, &Type::Slice(own))) = ev.in_ir(slice) else {
             let is_list = matches!(ev.type_of(slice), Some(Type::List(_)));
             let help = is_list.then_some("take a member of the list, as in `xs[i]`");
-            bail!(ev, slice.span, "expected a slice parameter, found {}", ev.describe(slice), maybe_help = help);
+            let found = ev.describe(slice);
+            bail!(ev, slice.span, "expected a slice parameter, found {found}", maybe_help = help);
         };
         let dtype = dtype.map_or(Ok(own), |it| ev.viewed_type(own, it))?;
         let rank = ev.array(shape)?.len();

@@ -148,21 +148,32 @@ impl Evaluator {
         }
     }
 
+    /// What to write for the method `name`, which `receiver` lacks.
+    fn method_help(&self, receiver: &Val, name: &str) -> Option<String> {
+        let is_sequence = self.is_sequence(receiver);
+        let iterates = name.contains("iter") || ["map", "fold", "for_each"].contains(&name);
+        if is_sequence && stdlib::is_iterator_method(name) {
+            Some(format!("that is a method of iterators: write `.iter().{name}(..)`"))
+        } else if self.adt_of(receiver).is_some() {
+            self.missing_member_help(receiver, name).or(equivalent(name))
+        } else if let Some(builtin) = library::builtin(name)
+            && !is_sequence
+            && !self.is_scalar(receiver)
+        {
+            Some(builtin.usage())
+        } else if self.is_tile(receiver) && iterates {
+            let help = "a tile is spread over the threads: call a function of scalars on it, or \
+                        use `reduce`";
+            Some(help.into())
+        } else {
+            let help = self.missing_member_help(receiver, name).or_else(|| equivalent(name));
+            help.or_else(|| did_you_mean(name, self.method_names(receiver)))
+        }
+    }
+
     pub fn no_method<T>(&mut self, receiver: &Val, name: &str, span: Span) -> Eval<T> {
         self.check_library_method(receiver, name)?;
-        let known = self.method_names(receiver);
-        let help = match library::builtin(name) {
-            _ if self.is_sequence(receiver) && stdlib::is_iterator_method(name) => Some(format!("that is a method of iterators: write `.iter().{name}(..)`")),
-            _ if self.adt_of(receiver).is_some() => {
-                self.missing_member_help(receiver, name).or(equivalent(name))
-            }
-            Some(builtin) if !self.is_scalar(receiver) && !self.is_sequence(receiver) => Some(builtin.usage()),
- _ if self.is_tile(receiver) && (name.contains("iter") || ["map", "fold", "for_each"].contains(&name)) => Some(
-                "a tile is spread over the threads: call a function of scalars on it, or use `reduce`"
-                    .into(),
-            ),
-            _ => (self.missing_member_help(receiver, name)).or_else(|| equivalent(name)).or_else(|| did_you_mean(name, known)),
-        };
+        let help = self.method_help(receiver, name);
         bail!(
             self,
             span,

@@ -261,7 +261,12 @@ impl Evaluator {
             "{} must be {wanted}, not {}",
             binding.title(at),
             self.describe(&val),
-            help = format!("the form is `{}`", binding.form)
+            help = match self.type_of(&val) {
+                Some(Type::Shared(own))
+                    if own.dtype == tensor.dtype && own.shape != tensor.shape =>
+                    "for part of a shared tensor, pass a `.slice`".to_owned(),
+                _ => format!("the form is `{}`", binding.form),
+            }
         )
     }
 
