@@ -1,5 +1,7 @@
 //! Evaluates each kind of expression, mostly by handing it on.
 
+use std::cell::OnceCell;
+
 use super::flow::Jump;
 use super::prelude::*;
 use super::value::MAX_ARRAY_BYTES;
@@ -20,7 +22,9 @@ impl Evaluator {
     pub fn nested<T>(&mut self, span: Span, body: impl FnOnce(&mut Self) -> Eval<T>) -> Eval<T> {
         self.step(span)?;
         self.depth += 1;
+        let first = self.errors.len();
         let result = body(self);
+        self.blame(first, span);
         self.depth -= 1;
         result
     }
@@ -60,7 +64,7 @@ impl Evaluator {
                 self.leavable(Role::Labelled, Some(label), span, |ev| ev.block(block, span))
             }
             Const(block) => self.constant(block),
-            If(parts) => self.if_expr(parts, span),
+            If(parts) => self.if_expr(parts, &OnceCell::new(), span),
             Match(value, arms) => self.match_expr(value, arms, span),
             Loop(it) => self.loop_expr(it, span),
             Break(label, value) => self.break_expr(label.as_ref(), value.as_deref(), span),
@@ -89,7 +93,7 @@ impl Evaluator {
             val.span,
             "a condition is one `bool`, not {}",
             self.describe(&val),
-            help = "choose between elements with `where_(cond, x, y)`"
+            help = "choose between elements with `where_(cond, x, y)`, or test them all with `reduce(cond, |a, b| a & b)`"
         );
         self.scalar(&val, Bool)
     }
@@ -139,7 +143,10 @@ impl Evaluator {
                 span,
                 "`{}` cannot join a scalar to a tile",
                 operator.text,
-                help = format!("use `{}`", &operator.text[1..])
+                help = format!(
+                    "use `{}`, with parentheses around each comparison",
+                    &operator.text[1..]
+                )
             );
             Ok(b)
         };
@@ -235,9 +242,20 @@ impl Evaluator {
         Ok(Kind::List(List::Range { inclusive }, Rc::new(ends)).at(span))
     }
 
-    fn if_expr(&mut self, [condition, then, otherwise]: &[Expr; 3], span: Span) -> Eval<Val> {
+    fn if_expr(
+        &mut self,
+        [condition, then, otherwise]: &[Expr; 3],
+        first: &OnceCell<Val>,
+        span: Span,
+    ) -> Eval<Val> {
         let condition = self.condition(condition)?;
-        self.choose(condition, span, |ev| ev.expr(then), |ev| ev.expr(otherwise))
+        let others = |ev: &mut Self| match &otherwise.kind {
+            ExprKind::If(parts) => {
+                ev.nested(otherwise.span, |ev| ev.if_expr(parts, first, otherwise.span))
+            }
+            _ => ev.arm_value(otherwise, first),
+        };
+        self.choose(condition, span, |ev| ev.arm_value(then, first), others)
     }
 
     fn assert(&mut self, condition: &Expr, message: &str, span: Span) -> Eval<Val> {

@@ -1,5 +1,7 @@
 //! Merges the values that reach one point along several paths.
 
+use std::cell::OnceCell;
+
 use super::flow::Start;
 use super::prelude::*;
 
@@ -50,7 +52,10 @@ impl Evaluator {
             self.merge(&edges.iter().map(|edge| &edge.value).collect::<Vec<_>>(), &mut leaf)?;
         let mut variables = Vec::new();
         for id in edges.iter().flat_map(|edge| edge.changed.keys()).collect::<BTreeSet<_>>() {
-            let old = self.variables[*id].val.clone();
+            // An error then falls on an assignment, and not on the declaration.
+            let assigned = edges.iter().find_map(|edge| edge.changed.get(id));
+            let old = &self.variables[*id].val;
+            let old = old.at(assigned.unwrap_or(old).span);
             let vals: Vec<_> =
                 edges.iter().map(|edge| edge.changed.get(id).unwrap_or(&old)).collect();
             if !vals.iter().any(|val| matches!(val.kind, Kind::Unset)) {
@@ -120,43 +125,66 @@ impl Evaluator {
         let mut present = vals.iter().copied().filter(|val| !val.is_absent());
         let model = present.next().unwrap_or(vals[0]);
         if let Some(other) = present.find(|val| outline(val) != outline(model)) {
-            if matches!(
-                (form(model), form(other)),
-                (
-                    Some((List::Reference | List::Closure, _)),
-                    Some((List::Reference | List::Closure, _))
-                )
-            ) {
+            let is_opened = |val| matches!(form(val), Some((List::Reference | List::Closure, _)));
+            let is_slice = |val| self.is_slice(val) || matches!(form(val), Some((List::Member, _)));
+            if is_opened(model) && is_opened(other) || is_slice(model) && is_slice(other) {
                 return self.not_data(other);
             }
-            let first = self.describe(model);
-            let second = self.describe(other);
-            bail!(self, other.span, "one path yields {first}, and this one yields {second}");
+            return self.reject_paths(model, other);
         }
         let Some((list, length)) = outline(model) else { return leaf(self, vals) };
         let column = |at: usize| {
             Vec::from_iter(vals.iter().map(|&val| form(val).map_or(val, |it| &it.1[at])))
         };
-        let items = (0..length).map(|at| self.merge(&column(at), leaf)).collect::<Eval<_>>()?;
+        let span = vals.iter().rfind(|val| !val.is_absent()).map_or(model.span, |val| val.span);
+        let outer = self.merged;
+        self.merged = outer.or(Some(span));
+        let items =
+            self.blaming(span, |ev| (0..length).map(|at| ev.merge(&column(at), leaf)).collect());
+        self.merged = outer;
+        let items = items?;
         let is_read_only = vals.iter().any(|val| val.is_read_only);
         Ok(Val { is_read_only, ..Kind::List(list, Rc::new(items)).at(model.span) })
     }
 
+    /// The value of an arm of a `match` or an `else if` chain, checked against the `first` arm's.
+    /// Arms merge from the last one back, which would blame the one after a mistake.
+    pub fn arm_value(&mut self, arm: &Expr, first: &OnceCell<Val>) -> Eval<Val> {
+        let val = self.expr(arm)?;
+        let is_number =
+            |val: &Val| matches!(self.type_of(val), Some(Type::Scalar(_) | Type::Tile(_)));
+        if !is_number(&val) && !val.is_unit() {
+            return Ok(val);
+        }
+        let first = first.get_or_init(|| val.clone());
+        match (self.dtype_of(first), self.dtype_of(&val)) {
+            (own, other) if own == other => Ok(val),
+            (Some(dtype), Some(_)) => self.coerce(&val, dtype).map(|_| val),
+            _ => self.reject_paths(first, &val),
+        }
+    }
+
+    fn reject_paths<T>(&mut self, first: &Val, other: &Val) -> Eval<T> {
+        let [first, second] = [first, other].map(|it| self.describe(it));
+        bail!(self, other.span, "one path yields {first}, and this one yields {second}")
+    }
+
     /// Unifies values of which one is chosen at run time.
     fn unify_chosen(&mut self, vals: &[&Val]) -> Eval<super::typing::Unified> {
-        match vals.iter().find(|val| !self.is_data(val)) {
+        match vals.iter().rfind(|val| !self.is_data(val)) {
             Some(val) => self.not_data(val),
             None => self.unify_exactly(vals),
         }
     }
 
+    /// Rejects the choice of `val`. The choice is of the whole list that it may be a part of.
     pub fn not_data<T>(&mut self, val: &Val) -> Eval<T> {
         bail!(
             self,
-            val.span,
+            self.merged.unwrap_or(val.span),
             "{} cannot be chosen at run time",
             self.describe(val),
-            help = "scalars, register tiles and references into one slice can, also in structs and arrays; choose an index or an offset instead"
+            help = self.choice_help(val)
         )
     }
 

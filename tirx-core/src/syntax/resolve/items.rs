@@ -2,6 +2,7 @@
 
 use super::prelude::*;
 use super::{Enclosure, Implementation, Namespace, Resolver};
+use crate::syntax::stdlib;
 
 impl Resolver {
     /// Resolves the modules that see nothing around them, before anything else.
@@ -13,7 +14,11 @@ impl Resolver {
         }
         self.resolve_imports(&imports);
         self.unoutlined(|this| {
-            imported.iter().enumerate().for_each(|(module, items)| this.module(module, items));
+            for (module, items) in imported.iter().enumerate() {
+                let first = this.names.declarations.len();
+                this.module(module, items);
+                this.names.imported.push(first..this.names.declarations.len());
+            }
         });
     }
 
@@ -111,12 +116,14 @@ impl Resolver {
                     help = help
                 ));
             }
+            let otherwise = "declare it in the kernel, or in a `#[device] mod` that `uses(..)` \
+                             lists; of Rust's traits, a kernel has those for operators, \
+                             comparisons, conversions and iterators";
+            let help = stdlib::import_help(name).unwrap_or_else(|| otherwise.into());
             return Err(error!(
                 path.span,
                 "cannot find the trait `{text}` in this kernel",
-                help = "a kernel has the traits that it declares or lists in `uses(..)`, and \
-                        Rust's for operators (after `use std::ops::..`), comparisons, conversions \
-                        and iterators"
+                help = help
             ));
         };
         let has =

@@ -7,7 +7,10 @@ use crate::tiling::inverse;
 builtins! { BUILTINS, |ev, call|
     "global_view"(slice: OPERAND, shape: USIZE; strides: USIZE, dtype: RESULT) -> Result {
         let Some((slice, &Type::Slice(own))) = ev.in_ir(slice) else {
-            return ev.expected("a slice parameter", slice);
+            let is_list = matches!(ev.type_of(slice), Some(Type::List(_)));
+            let help = is_list.then_some("take a member of the list, as in `xs[i]`");
+            let found = ev.describe(slice);
+            bail!(ev, slice.span, "expected a slice parameter, found {found}", maybe_help = help);
         };
         let dtype = dtype.map_or(Ok(own), |it| ev.viewed_type(own, it))?;
         let rank = ev.array(shape)?.len();
