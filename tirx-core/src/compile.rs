@@ -3,9 +3,10 @@
 use std::rc::Rc;
 
 use proc_macro2::{Delimiter, Group, TokenStream, TokenTree};
-use tirx_abi::{Generic, KernelSpec, Target};
+use tirx_abi::{Generic, KernelSource, KernelSpec, Target};
 
 use crate::ir::{Function, Malformed};
+use crate::snapshot::snapshot;
 use crate::specialise::{self, MAX_ERRORS};
 use crate::syntax::parse::{Parser, parse_tokens};
 use crate::syntax::resolve::{self, Outline};
@@ -23,19 +24,23 @@ pub struct Compiled {
     pub spec: Fallible<KernelSpec>,
     /// The names in its body, for rustc to confirm. It is empty if the kernel does not parse.
     pub outline: Outline,
+    /// Its tokens, if it has the option `jit`.
+    pub source: Option<KernelSource>,
 }
 
 /// Compiles the function `item`, under `#[kernel(attr)]`, into which its `uses` have been put.
 pub fn compile(attr: TokenStream, item: TokenStream) -> Compiled {
-    match parse(attr, item) {
+    match parse(attr.clone(), item.clone()) {
         Ok(kernel) => {
+            let source = kernel.options.jit.then(|| snapshot(attr, item));
             let spec = build(&kernel, None);
-            Compiled { signature: Some(kernel.signature), spec, outline: kernel.outline }
+            Compiled { signature: Some(kernel.signature), spec, outline: kernel.outline, source }
         }
         Err(Unparsed { signature, errors }) => Compiled {
             signature: signature.map(|it| *it),
             spec: Err(errors),
             outline: Outline::default(),
+            source: None,
         },
     }
 }
@@ -59,7 +64,7 @@ pub fn check_device(item: &DeviceItem) -> Fallible<Outline> {
 /// `file` names the source in errors, and the files of its modules are looked for beside it. A
 /// `target` replaces each kernel's own targets.
 pub fn compile_file(source: &str, file: &str, target: Option<Target>) -> Fallible<Vec<KernelSpec>> {
-    each_kernel(source, file, |kernel| build(&kernel, target))
+    each_kernel(source, file, |kernel, _| build(&kernel, target))
 }
 
 /// Why a function that was built by hand does not compile.
@@ -136,7 +141,7 @@ fn each_specialisation<T>(
     file: &str,
     mut compile: impl FnMut(&Kernel, &[Generic]) -> Fallible<T>,
 ) -> Fallible<Vec<T>> {
-    let kernels = each_kernel(source, file, |kernel| {
+    let kernels = each_kernel(source, file, |kernel, _| {
         if !kernel.errors.is_empty() {
             return Err(kernel.errors);
         }
@@ -146,10 +151,10 @@ fn each_specialisation<T>(
     Ok(kernels.into_iter().flatten().collect())
 }
 
-fn each_kernel<T>(
+pub(crate) fn each_kernel<T>(
     source: &str,
     file: &str,
-    mut compile: impl FnMut(Kernel) -> Fallible<T>,
+    mut compile: impl FnMut(Kernel, scan::Scanned) -> Fallible<T>,
 ) -> Fallible<Vec<T>> {
     let mut compiled = Vec::new();
     let mut errors = Vec::new();
@@ -157,7 +162,7 @@ fn each_kernel<T>(
         let result = scanned.and_then(|it| {
             let kernel = parse(it.arguments.clone(), it.item.clone()).map_err(|it| it.errors)?;
             it.check(&kernel.outline)?;
-            compile(kernel)
+            compile(kernel, it)
         });
         match result {
             Ok(kernel) => compiled.push(kernel),
@@ -168,13 +173,13 @@ fn each_kernel<T>(
 }
 
 /// A kernel with errors that keep it from being evaluated.
-struct Unparsed {
+pub(crate) struct Unparsed {
     signature: Option<Box<Signature>>,
-    errors: Vec<Diagnostic>,
+    pub errors: Vec<Diagnostic>,
 }
 
 /// Parses the options, the signature and the body apart, so that each reports its own errors.
-fn parse(attr: TokenStream, item: TokenStream) -> Result<Kernel, Unparsed> {
+pub(crate) fn parse(attr: TokenStream, item: TokenStream) -> Result<Kernel, Unparsed> {
     let mut parser = Parser::default();
     let options = Options::parse(attr, &mut parser);
     let options = parser.gather(options);

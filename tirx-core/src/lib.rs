@@ -8,6 +8,7 @@ mod compile;
 mod diagnostic;
 mod entity;
 pub mod ir;
+mod jit;
 mod layout;
 mod lower;
 mod memory;
@@ -17,6 +18,7 @@ mod pipeline;
 mod places;
 mod select;
 mod simplify;
+mod snapshot;
 mod source;
 mod specialise;
 mod syntax;
@@ -29,6 +31,7 @@ pub use compile::{
     Compiled, FunctionError, check_device, compile, compile_file, compile_function, emit, tile_ir,
 };
 pub use diagnostic::{Diagnostic, DiagnosticKind, Label};
+pub use jit::{GenericOutline, Interface, ParamOutline, compile_source, interface, read_kernels};
 pub use passes::{Pass, UnknownPass};
 pub use places::{Place, Placement};
 pub use proc_macro2::Span;

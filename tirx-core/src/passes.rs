@@ -323,7 +323,5 @@ pub fn print(function: &Function, pass: Pass) -> Result<String, Errors> {
 
 /// Whether `function`, built for `sm_80`, would get better code on `sm_90a`.
 pub fn gains_from_hopper(function: &Function) -> bool {
-    function.dependent_launch
-        || pipeline::has_pipeline(function)
-        || select::gains_from_wgmma(function)
+    pipeline::has_pipeline(function) || select::gains_from_wgmma(function)
 }

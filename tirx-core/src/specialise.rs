@@ -13,11 +13,19 @@ pub const MAX_ERRORS: usize = 20;
 ///
 /// Errors that the parser has found are not reported again for each specialisation.
 pub fn kernel(kernel: &Kernel, targets: &[Target]) -> Fallible<KernelSpec> {
+    instances(kernel, &kernel.options.instances(&kernel.signature)?, targets)
+}
+
+/// The same for these values of its generic parameters.
+pub fn instances(
+    kernel: &Kernel,
+    instances: &[Vec<Generic>],
+    targets: &[Target],
+) -> Fallible<KernelSpec> {
     let signature = &kernel.signature;
-    let instances = kernel.options.instances(signature)?;
     let builds = match targets {
-        [] => for_default_targets(kernel, &instances),
-        _ => targets.iter().map(|&target| Build::new(kernel, &instances, target)).collect(),
+        [] => for_default_targets(kernel, instances),
+        _ => targets.iter().map(|&target| Build::new(kernel, instances, target)).collect(),
     };
     let mut variants = Vec::new();
     let mut report = Report::default();
@@ -43,8 +51,12 @@ pub fn kernel(kernel: &Kernel, targets: &[Target]) -> Fallible<KernelSpec> {
 /// `sm_80`, which every GPU runs, and the newer targets on which the code would differ.
 fn for_default_targets<'a>(kernel: &Kernel, instances: &'a [Vec<Generic>]) -> Vec<Build<'a>> {
     let portable = Build::new(kernel, instances, Target::Sm80);
-    let Build { asks_target, has_pipeline, gains_from_hopper, .. } = portable;
+    let Build { asks_target, has_pipeline, gains_from_hopper, is_dependent, .. } = portable;
     let mut builds = vec![portable];
+    // Every later GPU runs this one too.
+    if is_dependent && !asks_target && !has_pipeline {
+        builds.push(Build::new(kernel, instances, Target::Sm90));
+    }
     if asks_target || gains_from_hopper {
         builds.push(Build::new(kernel, instances, Target::Sm90a));
     }
@@ -77,6 +89,7 @@ struct Build<'a> {
     asks_target: bool,
     has_pipeline: bool,
     gains_from_hopper: bool,
+    is_dependent: bool,
 }
 
 impl<'a> Build<'a> {
@@ -88,6 +101,7 @@ impl<'a> Build<'a> {
             asks_target: false,
             has_pipeline: false,
             gains_from_hopper: false,
+            is_dependent: false,
         };
         for generics in instances {
             if let Err(errors) = build.add(kernel, generics) {
@@ -103,6 +117,7 @@ impl<'a> Build<'a> {
         self.asks_target |= elaborated.asks_target;
         self.has_pipeline |= pipeline::has_pipeline(&elaborated.function);
         self.gains_from_hopper |= passes::gains_from_hopper(&elaborated.function);
+        self.is_dependent |= elaborated.function.dependent_launch;
         for mut variant in elaborated.through(passes::variants)? {
             (variant.with, variant.config) = split(&kernel.signature, generics.iter().copied());
             self.variants.push(variant);

@@ -40,6 +40,7 @@ use self::carrier::Arguments;
 /// | `dependent_launch` | lets the kernel start while the one before it on the stream drains |
 /// | `aligned_only` | compiles only for aligned arguments, and rejects others |
 /// | `max_registers = 128` | caps the registers of each thread |
+/// | `jit` | compiles values that `with` does not list at run time; needs the crate `tirx-jit` |
 /// | `max_variants = 128` | raises the limit of 64 variants |
 ///
 /// `docs/language.md` describes what a body may contain.
@@ -53,21 +54,23 @@ pub fn kernel(attr: TokenStream, item: TokenStream) -> TokenStream {
         Err(stop) => return stopped(stop, &arguments, quote!(::tirx_runtime::kernel), &item),
     };
     let compile = AssertUnwindSafe(|| tirx_core::compile(linked.options.clone(), linked.item()));
-    let Compiled { signature, spec, outline } = catch_unwind(compile).unwrap_or_else(|panic| {
-        let text = panic.downcast_ref::<String>().map(String::as_str);
-        let text = text.or(panic.downcast_ref::<&str>().copied()).unwrap_or("a panic");
-        Compiled {
-            signature: None,
-            spec: Err(vec![Diagnostic::internal(Span::call_site(), text)]),
-            outline: Outline::default(),
-        }
-    });
+    let Compiled { signature, spec, outline, source } =
+        catch_unwind(compile).unwrap_or_else(|panic| {
+            let text = panic.downcast_ref::<String>().map(String::as_str);
+            let text = text.or(panic.downcast_ref::<&str>().copied()).unwrap_or("a panic");
+            Compiled {
+                signature: None,
+                spec: Err(vec![Diagnostic::internal(Span::call_site(), text)]),
+                outline: Outline::default(),
+                source: None,
+            }
+        });
     // Completion needs all that comes before the cursor to stay the same as one types.
     let mut output = editor::shadow(&linked);
     output.extend(report(spec.as_ref().err().map_or(&[], Vec::as_slice)));
-    output.extend(
-        signature.map(|it| launcher::expand(&it, &linked.imports, spec.as_ref().ok(), &outline)),
-    );
+    output.extend(signature.map(|it| {
+        launcher::expand(&it, &linked.imports, spec.as_ref().ok(), source.as_ref(), &outline)
+    }));
     rename::apply(output).into()
 }
 

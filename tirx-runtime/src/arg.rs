@@ -10,7 +10,7 @@ use std::sync::Arc;
 use cudarc::driver::{
     CudaSlice, CudaStream, CudaView, CudaViewMut, DevicePtr, DevicePtrMut, SyncOnDrop,
 };
-use tirx_abi::{DType, ParamKind};
+use tirx_abi::{DType, Param, ParamKind};
 
 use crate::buffer::Allocation;
 use crate::{Buffer, BufferView, BufferViewMut, Device, Element, Storable, storable};
@@ -110,6 +110,42 @@ impl<'a> Arg<'a> {
 
     fn of_members<T: Storable>(kind: ParamKind, members: Vec<Arg<'a>>) -> Arg<'a> {
         Arg::new::<T>(kind, members.len() as u64, Source::List(members))
+    }
+
+    /// A scalar of a type that is known only at run time, from the low bits of `bits`.
+    pub fn from_bits(dtype: DType, bits: u64) -> Arg<'a> {
+        let mask = if dtype == DType::Bool { 1 } else { u64::MAX >> (64 - dtype.bits()) };
+        let (kind, source) = (ParamKind::Scalar, Source::Scalar);
+        Arg { dtype, record: None, kind, bits: bits & mask, skipped: 0, source }
+    }
+
+    /// `None`, for the optional `param`.
+    pub fn absent(param: &Param) -> Arg<'a> {
+        Arg::like(param, param.kind, 0, Source::None)
+    }
+
+    /// The list `param`, whose `members` come from [`borrow_raw`](Self::borrow_raw).
+    pub fn from_members(param: &Param, members: Vec<Arg<'a>>) -> Arg<'a> {
+        Arg::like(param, param.kind, members.len() as u64, Source::List(members))
+    }
+
+    /// `len` elements at `address` as the slice `param`, or as a member of that list.
+    ///
+    /// # Safety
+    /// As for [`Device::borrow_raw`], with the elements of `param`.
+    pub unsafe fn borrow_raw(
+        device: &'a Device,
+        param: &Param,
+        address: u64,
+        len: usize,
+    ) -> Arg<'a> {
+        let kind = if param.kind.is_written() { ParamKind::SliceMut } else { ParamKind::Slice };
+        Arg::like(param, kind, len as u64, Source::Ours { device, address, memory: None })
+    }
+
+    fn like(param: &Param, kind: ParamKind, bits: u64, source: Source<'a>) -> Arg<'a> {
+        let record = param.record.as_ref().map(|record| ("raw memory", record.bytes as usize));
+        Arg { dtype: param.dtype, record, kind, bits, skipped: 0, source }
     }
 
     /// The number of elements, if it is a slice.

@@ -3,7 +3,7 @@
 use std::fmt;
 use std::sync::{Arc, Mutex, MutexGuard, Once, PoisonError, RwLock, RwLockWriteGuard, Weak};
 
-use cudarc::driver::CudaStream;
+use cudarc::driver::{CudaStream, sys::CUstream};
 use tirx_abi::{Target, UnknownTarget};
 
 use crate::backend::{Backend, Properties, cuda, cuda::Cuda, sim::Sim};
@@ -105,7 +105,7 @@ impl Device {
     ///
     /// If the stream has a device already, this returns that one.
     ///
-    /// Call it before capturing the stream in a graph. If tirx cannot use the GPU, every call on the
+    /// It neither waits for the stream nor queues anything on it. If tirx cannot use the GPU, every call on the
     /// device that returns a `Result` says why.
     pub fn from_stream(stream: Arc<CudaStream>) -> Device {
         // Devices on one stream share buffers, so they must also share their failed checks.
@@ -117,7 +117,7 @@ impl Device {
         if let Some(known) = find(&lock(&DEVICES)) {
             return known;
         }
-        // This waits for the stream, so it must not hold the lock.
+        // This calls the driver, so it must not hold the lock.
         let device = Self::on_gpu(Cuda::new(stream.clone()));
         let mut devices = lock(&DEVICES);
         devices.retain(|known| known.strong_count() > 0);
@@ -127,6 +127,19 @@ impl Device {
         }
         drop(devices);
         known.unwrap_or(device)
+    }
+
+    /// The GPU of this number, with all work on a stream that another library owns.
+    ///
+    /// # Safety
+    /// `stream` must be of that GPU's primary context, and be alive whenever the device queues work,
+    /// waits or is dropped.
+    pub unsafe fn from_raw_stream(ordinal: usize, stream: CUstream) -> Result<Device, Error> {
+        let context = cuda::primary_context(ordinal)?;
+        // SAFETY: the caller vouches for the stream.
+        let device = Self::from_stream(unsafe { context.wrap_borrowed_stream(stream) });
+        device.backend()?;
+        Ok(device)
     }
 
     fn on_gpu(cuda: Cuda) -> Device {
@@ -245,6 +258,18 @@ impl Device {
     /// Waits for all queued work, and reports a check that failed in a launch by this thread.
     pub fn synchronize(&self) -> Result<(), Error> {
         self.wait(None)
+    }
+
+    /// Reports a check that has failed by now in any thread's launch, without waiting for the device.
+    ///
+    /// On a GPU, it sees the launches and other libraries' graphs that follow its first call. From
+    /// then on those share a word in host memory, so none ever waits, and a failed check goes to
+    /// whichever thread polls or waits first. A kernel that is still running may fail again.
+    pub fn poll_checks(&self) -> Result<(), Error> {
+        let Some(cuda) = self.gpu() else { return self.synchronize() };
+        let mut launcher = self.launcher()?;
+        launcher.faults.start_polling(cuda)?;
+        launcher.faults.poll()
     }
 
     /// Like `synchronize`, and also reports a check that failed in a launch that wrote to `read`.

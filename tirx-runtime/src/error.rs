@@ -18,6 +18,10 @@ pub enum Error {
     /// A function of a kernel library rejected an argument. Nothing has run.
     #[error("cannot call `{function}`: `{argument}` {problem}")]
     Argument { function: &'static str, argument: &'static str, problem: Box<BadArgument> },
+    /// A kernel with the option `jit` does not compile for the values of a launch. The cause is a
+    /// `tirx_jit::CompileError`.
+    #[error("cannot compile `{kernel}` for this launch:\n{cause}")]
+    Compile { kernel: String, cause: Arc<dyn std::error::Error + Send + Sync> },
     /// A [`Registry`](crate::Registry) has no kernel of this name.
     #[error("there is no kernel `{name}`; the registry has {known:?}")]
     UnknownKernel { name: String, known: Vec<String> },

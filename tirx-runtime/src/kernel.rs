@@ -1,8 +1,8 @@
 //! A compiled kernel, as the macro embeds it.
 
 use std::path::{Path, PathBuf};
-use std::sync::OnceLock;
 use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::{Arc, OnceLock};
 
 use serde::Deserialize;
 use tirx_abi::{Generic, KernelSpec, Target};
@@ -13,6 +13,18 @@ use crate::{Arg, Device, Error};
 pub struct Kernel {
     json: &'static str,
     parsed: OnceLock<Parsed>,
+    specialiser: Option<&'static dyn Specialiser>,
+}
+
+/// Compiles a kernel that has the option `jit`, so that the runtime need not link the compiler.
+#[doc(hidden)]
+pub trait Specialiser: Sync + std::panic::RefUnwindSafe {
+    /// The kernel for these values of `with`, on a device of this target.
+    fn specialise(
+        &self,
+        device: Target,
+        with: &[Generic],
+    ) -> Result<Arc<Kernel>, Arc<dyn std::error::Error + Send + Sync>>;
 }
 
 struct Parsed {
@@ -35,7 +47,27 @@ impl Kernel {
     /// `json` must be a spec as the compiler made it. The launcher trusts what it says of its PTX.
     #[doc(hidden)]
     pub const unsafe fn from_json(json: &'static str) -> Kernel {
-        Kernel { json, parsed: OnceLock::new() }
+        Kernel { json, parsed: OnceLock::new(), specialiser: None }
+    }
+
+    /// This kernel, with `specialiser` for the values of generic parameters that it lacks.
+    #[doc(hidden)]
+    pub const fn specialised_by(mut self, specialiser: &'static dyn Specialiser) -> Kernel {
+        self.specialiser = Some(specialiser);
+        self
+    }
+
+    /// The kernel that stands in for this one, if this is not compiled for `with` and can be.
+    pub(crate) fn specialised(
+        &self,
+        device: &Device,
+        with: &[Generic],
+    ) -> Result<Option<Arc<Kernel>>, Error> {
+        let is_missing = || self.spec().variants.iter().all(|variant| variant.with != with);
+        let specialiser =
+            self.specialiser.filter(|_| with.len() == self.spec().with.len() && is_missing());
+        let kernel = specialiser.map(|it| it.specialise(device.target(), with)).transpose();
+        kernel.map_err(|cause| Error::Compile { kernel: self.spec().name.clone(), cause })
     }
 
     /// A kernel that was compiled at run time.
@@ -43,7 +75,7 @@ impl Kernel {
     /// # Safety
     /// `spec` must be as the compiler made it. The launcher trusts what it says of its PTX.
     pub unsafe fn from_spec(spec: KernelSpec) -> Kernel {
-        Kernel { json: "", parsed: OnceLock::from(Parsed::new(spec)) }
+        Kernel { json: "", parsed: OnceLock::from(Parsed::new(spec)), specialiser: None }
     }
 
     fn parsed(&self) -> &Parsed {
@@ -114,6 +146,9 @@ impl Kernel {
         config: Option<&[Generic]>,
         args: &[Arg<'_>],
     ) -> Result<(), Error> {
+        if let Some(kernel) = self.specialised(device, with)? {
+            return kernel.launch(device, with, config, args);
+        }
         let request = crate::launch::Request { device, spec: self.spec(), with, config, args };
         device.launcher()?.launch(self, &request)
     }

@@ -51,6 +51,7 @@ mod time;
 mod tuning;
 
 pub use arg::{Arg, SliceArg, SliceArgMut};
+pub use backend::cuda::CurrentContext;
 pub use buffer::{Buffer, BufferView, BufferViewMut};
 pub use by_value::ByValue;
 pub use device::Device;
@@ -58,7 +59,7 @@ pub use element::{Element, Float};
 pub use error::{BadArgument, Error, Refusal};
 pub use fp8::*;
 pub use graph::Graph;
-pub use kernel::Kernel;
+pub use kernel::{Kernel, Specialiser};
 pub use manifest::build_files;
 pub use packed::Registry;
 pub use storable::{Plain, Storable};

@@ -149,9 +149,24 @@ pub struct Param {
     /// Its elements, if they are structs or arrays. `dtype` is then `u8`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub record: Option<Record>,
+    /// The names of an enum's variants, if it is the position among those.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub variants: Vec<String>,
 }
 
 impl Param {
+    /// A parameter that is not optional, and has only scalars.
+    pub fn new(name: impl Into<String>, dtype: DType, kind: ParamKind) -> Param {
+        Param {
+            name: name.into(),
+            dtype,
+            kind,
+            optional: false,
+            record: None,
+            variants: Vec::new(),
+        }
+    }
+
     /// The size of the scalar, or of an element.
     pub fn element_bytes(&self) -> u32 {
         self.record.as_ref().map_or(self.dtype.bytes(), |record| record.bytes)

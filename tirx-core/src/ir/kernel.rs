@@ -19,7 +19,7 @@ impl Builder {
     pub fn param(&mut self, name: &str, dtype: DType, kind: ParamKind) -> Built {
         super::check_storable(dtype)?;
         let name = name.to_owned();
-        Ok(self.function_param(Param { name, dtype, kind, optional: false, record: None }))
+        Ok(self.function_param(Param::new(name, dtype, kind)))
     }
 
     /// The length of a slice.

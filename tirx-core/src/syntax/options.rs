@@ -29,6 +29,7 @@ struct Written {
     #[darling(rename = "uses")]
     _uses: Option<syn::Meta>,
     fast_math: Flag,
+    jit: Flag,
     max_variants: Option<usize>,
     max_registers: Option<syn::Expr>,
     persistent: Option<Switch>,
@@ -81,6 +82,8 @@ pub struct Options {
     /// Empty for the default.
     pub targets: Vec<Target>,
     pub fast_math: bool,
+    /// Whether the kernel keeps its source, to be compiled for further values at run time.
+    pub jit: bool,
     with: Choices,
     /// What `with` lists for each parameter, as written.
     written_with: Vec<(Ident, syn::Expr)>,
@@ -119,6 +122,7 @@ impl Options {
             aligned_only,
             targets: targets.map_or(Vec::new(), |names| parse_targets(names, &mut parser.errors)),
             fast_math: written.fast_math.is_present(),
+            jit: written.jit.is_present(),
             with,
             written_with: written.with.iter().flat_map(|it| it.0.clone()).collect(),
             configs,
@@ -135,6 +139,17 @@ impl Options {
     /// Whether `with` lists this generic parameter.
     pub fn is_with(&self, name: &str) -> bool {
         self.with.lists.iter().any(|(key, _)| &*key.text == name)
+    }
+
+    /// Whether a config gives this generic parameter a value.
+    pub fn is_config(&self, name: &str) -> bool {
+        self.configs.iter().flat_map(|it| &it.lists).any(|(key, _)| &*key.text == name)
+    }
+
+    /// The values that `with` lists for this parameter.
+    pub fn listed(&self, param: &GenericParam) -> Result<Vec<Generic>, Diagnostic> {
+        let list = self.with.lists.iter().find(|(key, _)| *key.text == *param.name);
+        values_of(param, list.map_or(&[], |(_, values)| values))
     }
 
     /// The types that `with` lists for this parameter, unless all are elements of slices.
@@ -159,6 +174,15 @@ impl Options {
     ///
     /// Those for one choice of `with` are together, with configs in the order written.
     pub fn instances(&self, signature: &Signature) -> Result<Vec<Vec<Generic>>, Diagnostic> {
+        self.instances_given(signature, &vec![None; signature.generics.len()])
+    }
+
+    /// The same, where each parameter that has a value in `given` keeps that, whatever is listed.
+    pub fn instances_given(
+        &self,
+        signature: &Signature,
+        given: &Partial,
+    ) -> Result<Vec<Vec<Generic>>, Diagnostic> {
         let span = signature.name.span();
         let no_config = [Choices { span, lists: Vec::new() }];
         let configs = if self.configs.is_empty() { &no_config } else { self.configs.as_slice() };
@@ -176,9 +200,9 @@ impl Options {
         }
         let params = &signature.generics;
         let mut instances = Vec::new();
-        for with in self.with.expand(params, vec![None; params.len()])? {
+        for with in self.with.expand(params, given.clone(), given)? {
             for config in configs {
-                for values in config.expand(params, with.clone())? {
+                for values in config.expand(params, with.clone(), given)? {
                     let values = values.into_iter().zip(params);
                     let values =
                         values.map(|(value, param)| value.ok_or_else(|| config.lacks(param)));
@@ -193,7 +217,7 @@ impl Options {
 }
 
 /// The values of generic parameters, as far as they are chosen.
-type Partial = Vec<Option<Generic>>;
+pub type Partial = Vec<Option<Generic>>;
 
 impl Choices {
     fn count(&self) -> usize {
@@ -203,7 +227,12 @@ impl Choices {
     }
 
     /// `chosen` with each combination of these choices. The last list varies fastest.
-    fn expand(&self, params: &[GenericParam], chosen: Partial) -> Result<Vec<Partial>, Diagnostic> {
+    fn expand(
+        &self,
+        params: &[GenericParam],
+        chosen: Partial,
+        given: &Partial,
+    ) -> Result<Vec<Partial>, Diagnostic> {
         let mut all = vec![chosen];
         for (key, values) in &self.lists {
             let fail = |problem| error!(key.span, "`{}` {problem}", key.text);
@@ -211,20 +240,16 @@ impl Choices {
                 let help = did_you_mean(&key.text, params.iter().map(|param| param.name.as_str()));
                 return Err(fail("is not a generic parameter of this kernel").maybe_help(help));
             };
-            if all[0][at].is_some() {
+            if given[at].is_some() {
+                continue;
+            } else if all[0][at].is_some() {
                 return Err(fail("is given values twice"));
             } else if values.is_empty() {
                 return Err(fail("needs at least one value"));
             } else if params[at].dtype.is_none() && !params[at].with {
                 return Err(fail("is a type, which the caller picks").help("move it to `with(..)`"));
             }
-            let values = match &params[at].choices[..] {
-                [] => values
-                    .iter()
-                    .map(|it| generic_value(it, &params[at]))
-                    .collect::<Result<_, _>>()?,
-                choices => distinct(choices)?,
-            };
+            let values = values_of(&params[at], values)?;
             let extend = |partial: &Partial, value| {
                 [&partial[..at], &[Some(value)], &partial[at + 1..]].concat()
             };
@@ -252,6 +277,14 @@ impl Choices {
                 }
             }
         )
+    }
+}
+
+/// The values of a list that is `written` for `param`.
+fn values_of(param: &GenericParam, written: &[Expr]) -> Result<Vec<Generic>, Diagnostic> {
+    match &param.choices[..] {
+        [] => written.iter().map(|it| generic_value(it, param)).collect(),
+        choices => distinct(choices),
     }
 }
 

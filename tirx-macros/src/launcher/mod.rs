@@ -10,7 +10,7 @@ mod params;
 use proc_macro2::{Ident, Literal, Span, TokenStream};
 use quote::{format_ident, quote};
 use syn::ext::IdentExt;
-use tirx_abi::{DType, KernelSpec};
+use tirx_abi::{DType, KernelSource, KernelSpec};
 use tirx_core::{Imports, Outline, Signature};
 
 struct Launcher<'a> {
@@ -24,6 +24,7 @@ pub fn expand(
     signature: &Signature,
     imports: &Imports,
     spec: Option<&KernelSpec>,
+    source: Option<&KernelSource>,
     outline: &Outline,
 ) -> TokenStream {
     let Signature { attrs, visibility, name, .. } = signature;
@@ -31,6 +32,13 @@ pub fn expand(
     let module = &launcher.module;
     let json = spec.map(serde_json::to_string).transpose().expect("a spec is plain data");
     let json = Literal::string(&json.unwrap_or_default());
+    let jit = source.map(|source| {
+        let json = Literal::string(&serde_json::to_string(source).expect("tokens are plain data"));
+        quote!(.specialised_by({
+            static JIT: ::tirx_jit::Embedded = ::tirx_jit::Embedded::new(#json);
+            &JIT
+        }))
+    });
     let about = format!("The variants of the kernel `{}`.", name.unraw());
     let with_values = spec.and_then(|spec| crate::rustdoc::with_values(signature, spec));
     let config = config::declare(signature, spec);
@@ -70,7 +78,7 @@ pub fn expand(
             /// The PTX, what the launcher checks, and the compiler's report.
             pub static KERNEL: ::tirx_runtime::Kernel =
                 // SAFETY: the compiler has just made this spec. Without one, the build fails.
-                unsafe { ::tirx_runtime::Kernel::from_json(#json) };
+                unsafe { ::tirx_runtime::Kernel::from_json(#json) } #jit;
 
             #[doc(hidden)]
             pub const IS_KERNEL: bool = true;

@@ -54,6 +54,8 @@ pub struct Driver {
     pub event_times: HashMap<Handle, u64>,
     /// The size of each allocation, by address.
     pub allocations: HashMap<u64, u64>,
+    /// The device's copy of each word of mapped host memory, by the host's address.
+    pub mapped: HashMap<usize, u64>,
     last_handle: Handle,
 }
 
@@ -78,6 +80,7 @@ impl Driver {
             clock: 0,
             event_times: HashMap::new(),
             allocations: HashMap::new(),
+            mapped: HashMap::new(),
             last_handle: 0x1000,
         }
     }

@@ -1,6 +1,7 @@
 //! Allocations, copies and tensor maps.
 
 use std::slice;
+use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 
 use tirx_abi::DType;
 
@@ -34,6 +35,23 @@ impl Driver {
             INVALID_VALUE,
             "the range must be inside an allocation",
         )
+    }
+
+    /// Runs `work` with the mapped host memory on the device.
+    pub fn with_mapped_memory<T>(&mut self, work: impl FnOnce(&mut Driver) -> T) -> T {
+        // SAFETY: a word is allocated while it is among the mapped ones.
+        let word = |host: usize| unsafe { AtomicU32::from_ptr(host as *mut u32) };
+        for (&host, &address) in &self.mapped {
+            let written = self.gpu.write(address, &word(host).load(Relaxed).to_le_bytes());
+            written.expect("a mapped word is allocated");
+        }
+        let outcome = work(self);
+        for (&host, &address) in &self.mapped {
+            let mut bytes = [0; 4];
+            self.gpu.read(address, &mut bytes).expect("a mapped word is allocated");
+            word(host).store(u32::from_le_bytes(bytes), Relaxed);
+        }
+        outcome
     }
 
     fn enqueue_write(&mut self, stream: Handle, address: u64, data: Vec<u8>) -> Outcome {
@@ -71,6 +89,27 @@ exports! {
         driver.check_capture_mode()?;
         driver.release(address)?;
         driver.gpu.free(address).map_err(invalid_value)?;
+    }
+
+    fn cuMemHostAlloc(driver, out: *mut *mut u32, bytes: usize, flags: u32) {
+        const DEVICEMAP: u32 = 2;
+        require((bytes, flags) == (4, DEVICEMAP), NOT_SUPPORTED, "only a mapped word is modelled")?;
+        driver.check_capture_mode()?;
+        let address = driver.allocate(4)?;
+        *out = Box::into_raw(Box::new(0xA5A5_A5A5));
+        driver.mapped.insert(*out as usize, address);
+    }
+
+    fn cuMemHostGetDevicePointer_v2(driver, out: *mut u64, host: usize, flags: u32) {
+        require(flags == 0, INVALID_VALUE, "the flags must be 0")?;
+        *out = *live(driver.mapped.get(&host))?;
+    }
+
+    fn cuMemFreeHost(driver, host: *mut u32) {
+        driver.check_capture_mode()?;
+        let address = live(driver.mapped.remove(&(host as usize)))?;
+        driver.release(address)?;
+        drop(Box::from_raw(host));
     }
 
     fn cuMemAllocAsync(driver, out: *mut u64, bytes: u64, stream: Handle) {

@@ -131,7 +131,9 @@ impl Driver {
             let params = &params.iter().map(Vec::as_slice).collect::<Vec<_>>();
             let launch =
                 tirx_sim::Launch { entry: &entry, grid, block, cluster, shared_bytes, params };
-            let ran = driver.gpu.launch(&module, &launch, &tirx_sim::Options::default());
+            let ran = driver.with_mapped_memory(|it| {
+                it.gpu.launch(&module, &launch, &tirx_sim::Options::default())
+            });
             ran.map(|stats| driver.clock += stats.instructions).map_err(|error| error.to_string())
         })
     }

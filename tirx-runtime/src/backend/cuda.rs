@@ -33,14 +33,7 @@ pub(crate) struct Cuda {
 
 /// A new stream on a GPU. The default stream would not do: it cannot be captured in a graph.
 pub(crate) fn new_stream(ordinal: usize) -> Result<Arc<CudaStream>, Error> {
-    driver::probe()?;
-    let unusable = |reason| Error::UnusableDriver { reason };
-    let failed = |error| unusable(describe(error));
-    let count = CudaContext::device_count().map_err(failed)?;
-    if ordinal >= count as usize {
-        return Err(unusable(format!("there is no GPU {ordinal}; the driver sees {count}")));
-    }
-    let context = CudaContext::new(ordinal).map_err(failed)?;
+    let context = primary_context(ordinal)?;
     // While it tracks events, cudarc calls `cuCtxSynchronize` for a context's first stream. That
     // would invalidate every capture on the GPU.
     // SAFETY: the setting belongs to this new object, which has no slices until it is restored.
@@ -50,7 +43,41 @@ pub(crate) fn new_stream(ordinal: usize) -> Result<Arc<CudaStream>, Error> {
         context.enable_event_tracking();
         stream
     };
-    stream.map_err(failed)
+    stream.map_err(unusable)
+}
+
+pub(crate) fn primary_context(ordinal: usize) -> Result<Arc<CudaContext>, Error> {
+    driver::probe()?;
+    let count = CudaContext::device_count().map_err(unusable)?;
+    if ordinal >= count as usize {
+        let reason = format!("there is no GPU {ordinal}; the driver sees {count}");
+        return Err(Error::UnusableDriver { reason });
+    }
+    CudaContext::new(ordinal).map_err(unusable)
+}
+
+fn unusable(error: DriverError) -> Error {
+    Error::UnusableDriver { reason: describe(error) }
+}
+
+/// Makes the thread's present context current again when it is dropped.
+///
+/// A [`Device`](crate::Device) leaves its own context current, and libraries on CUDA's runtime take their current GPU
+/// from that.
+pub struct CurrentContext(Option<sys::CUcontext>);
+
+impl CurrentContext {
+    /// Notes the context. Without a driver or a context, it does nothing.
+    pub fn save() -> CurrentContext {
+        CurrentContext(driver::probe().ok().and_then(|()| result::ctx::get_current().ok()?))
+    }
+}
+
+impl Drop for CurrentContext {
+    fn drop(&mut self) {
+        // SAFETY: the driver checks the handle, and tirx destroys no context that others hold.
+        _ = self.0.map(|context| unsafe { result::ctx::set_current(context) });
+    }
 }
 
 impl Cuda {
@@ -188,6 +215,19 @@ impl Backend for Cuda {
         self.bind()?;
         // SAFETY: callers zero what they use of it.
         unless_full(aside(|| unsafe { result::malloc_sync(bytes.max(1)) }))
+    }
+
+    fn allocate_filled(&self, data: &[u8]) -> Result<Option<u64>, Error> {
+        let Some(address) = self.allocate_lasting(data.len())? else { return Ok(None) };
+        // SAFETY: the range is allocated, `data` stays borrowed until the copy has ended, and nothing
+        // else has the stream.
+        let fill = || unsafe {
+            let stream = result::stream::create(result::stream::StreamKind::NonBlocking)?;
+            let copied = result::memcpy_htod_async(address, data, stream);
+            copied.and(result::stream::synchronize(stream)).and(result::stream::destroy(stream))
+        };
+        let filled = aside(fill).during("cuMemcpyHtoDAsync");
+        filled.map(|()| Some(address)).inspect_err(|_| self.free_lasting(address))
     }
 
     fn free_lasting(&self, address: u64) {

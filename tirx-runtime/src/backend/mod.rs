@@ -6,6 +6,7 @@
 pub(crate) mod cuda;
 mod cuda_entry;
 mod cuda_graph;
+pub(crate) mod cuda_mapped;
 mod cuda_threads;
 mod driver;
 pub(crate) mod sim;
@@ -45,6 +46,12 @@ pub(crate) trait Backend: Send + Sync {
     /// GPU it is not zeroed.
     fn allocate_lasting(&self, bytes: usize) -> Result<Option<u64>, Error> {
         self.allocate(bytes)
+    }
+
+    /// Such memory with `data` in it. This neither waits for the stream nor queues anything on it.
+    fn allocate_filled(&self, data: &[u8]) -> Result<Option<u64>, Error> {
+        let address = self.allocate(data.len())?;
+        address.map(|address| self.write(address, data).map(|()| address)).transpose()
     }
 
     /// Waits for the work that is queued, and frees what `allocate_lasting` gave.

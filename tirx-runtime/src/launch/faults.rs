@@ -5,12 +5,13 @@
 
 use std::ops::Range;
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 use std::thread::{self, ThreadId};
 
 use tirx_abi::FaultSite;
 
 use crate::Error;
-use crate::backend::Backend;
+use crate::backend::{Backend, cuda::Cuda, cuda_mapped::MappedWord};
 
 /// The value of a fault word while no check has failed.
 const NO_FAULT: u32 = u32::MAX;
@@ -138,23 +139,41 @@ pub(crate) struct Faults {
     /// The word that all launches share which another library has captured. Their replays are unseen.
     external_word: u64,
     has_external: bool,
+    /// The word that takes the place of both for [`Device::poll_checks`](crate::Device::poll_checks).
+    polled: Option<MappedWord>,
     failures: Vec<Failure>,
 }
 
 impl Faults {
-    /// It takes [`TABLE_BYTES`] at `table`, and four bytes at `external_word`.
-    pub fn new(backend: &dyn Backend, table: u64, external_word: u64) -> Result<Faults, Error> {
-        let direct = Table::new(table);
-        direct.reset(backend)?;
-        reset(backend, external_word, 1)?;
-        Ok(Faults {
+    /// It takes [`TABLE_BYTES`] at `table`, and four bytes at `external_word`, with every bit set.
+    pub fn new(table: u64, external_word: u64) -> Faults {
+        Faults {
             checks: Vec::new(),
-            direct,
+            direct: Table::new(table),
             replays: Vec::new(),
             external_word,
             has_external: false,
+            polled: None,
             failures: Vec::new(),
-        })
+        }
+    }
+
+    /// Gives all later launches one word in host memory, unless they have one.
+    pub fn start_polling(&mut self, cuda: &Cuda) -> Result<(), Error> {
+        if self.polled.is_none() {
+            self.polled = Some(MappedWord::new(cuda, NO_FAULT)?);
+        }
+        Ok(())
+    }
+
+    /// Reports a check that has failed by now and lowered that word.
+    pub fn poll(&self) -> Result<(), Error> {
+        match self.polled.as_ref().map(MappedWord::get) {
+            Some(word) if word.load(Relaxed) != NO_FAULT => {
+                self.failure(word.swap(NO_FAULT, Relaxed))
+            }
+            _ => Ok(()),
+        }
     }
 
     /// Numbers the checks of a variant, and returns the first number.
@@ -170,6 +189,9 @@ impl Faults {
         backend: &dyn Backend,
         written: impl Iterator<Item = Region> + Clone,
     ) -> Result<u64, Error> {
+        if let Some(word) = &self.polled {
+            return Ok(word.address);
+        }
         if backend.is_capturing()? {
             self.has_external = true;
             return Ok(self.external_word);
@@ -227,8 +249,12 @@ impl Faults {
         };
         let own = self.failures.iter().find(|failure| is_own(failure));
         let found = own.or_else(|| self.failures.iter().find(|failure| is_read(failure)));
-        let Some(&Failure { check, thread, .. }) = found else { return Ok(()) };
+        let Some(&Failure { check, thread, .. }) = found else { return self.poll() };
         self.failures.retain(|it| !(is_own(it) || (it.thread == thread && is_read(it))));
+        self.failure(check)
+    }
+
+    fn failure(&self, check: u32) -> Result<(), Error> {
         // Only unsafe code in a kernel can write a number that no check has.
         let Some((kernel, site)) = self.checks.get(check as usize) else { return Ok(()) };
         let FaultSite { message, location } = site.clone();

@@ -106,19 +106,18 @@ impl Param {
 
 impl Launcher {
     pub fn new(backend: &dyn Backend, properties: &Properties) -> Result<Launcher, Error> {
-        let scratch = backend.allocate(scratch::BYTES)?;
+        let mut contents = vec![u8::MAX; scratch::BYTES];
+        contents[scratch::ZEROS as usize..scratch::FAULT_TABLE as usize].fill(0);
+        let scratch = backend.allocate_filled(&contents)?;
         let scratch = scratch.ok_or_else(|| out_of_bytes(&properties.name, scratch::BYTES))?;
-        let faults = backend.make_scratch(scratch).and_then(|()| {
-            Faults::new(
-                backend,
-                scratch + scratch::FAULT_TABLE,
-                scratch + scratch::EXTERNAL_FAULT_WORD,
-            )
-        });
+        backend.make_scratch(scratch).inspect_err(|_| backend.free_lasting(scratch))?;
         Ok(Launcher {
             choices: Choices::default(),
             capture: None,
-            faults: faults.inspect_err(|_| backend.free(scratch))?,
+            faults: Faults::new(
+                scratch + scratch::FAULT_TABLE,
+                scratch + scratch::EXTERNAL_FAULT_WORD,
+            ),
             snapshots: Snapshots::default(),
             pool: Pool::default(),
             garbage: Vec::new(),
@@ -133,7 +132,7 @@ impl Launcher {
     pub fn free(&self, backend: &dyn Backend) {
         let lasting = self.workspaces.allocations().chain(self.garbage.iter().copied());
         lasting.chain(self.pool.allocations()).for_each(|address| backend.free_lasting(address));
-        backend.free(self.scratch);
+        backend.free_lasting(self.scratch);
     }
 
     /// Frees the memory of a dropped graph now, or at a later wait if that is not possible.

@@ -74,6 +74,9 @@ impl Kernel {
         with: &[Generic],
         args: &[Arg<'_>],
     ) -> Result<Tuning, Error> {
+        if let Some(kernel) = self.specialised(device, with)? {
+            return kernel.tune(device, with, args);
+        }
         let request = Request { device, spec: self.spec(), with, config: None, args };
         device.reject_in_timing("tune")?;
         let mut launcher = device.launcher()?;

@@ -15,7 +15,7 @@ pub fn line(line: u32) -> Location {
 }
 
 pub fn param(name: &str, dtype: DType, kind: ParamKind) -> Param {
-    Param { name: name.into(), dtype, kind, optional: false, record: None }
+    Param::new(name, dtype, kind)
 }
 
 pub fn binary(op: HostOp, a: HostExpr, b: HostExpr) -> HostExpr {

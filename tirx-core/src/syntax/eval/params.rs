@@ -57,13 +57,8 @@ impl Evaluator {
             bytes: it.bytes,
             alignment: it.alignment,
         });
-        let held = self.ir.function_param(Param {
-            name,
-            dtype,
-            kind: param.kind,
-            optional: param.optional,
-            record,
-        });
+        let plain = Param::new(name, dtype, param.kind);
+        let held = self.ir.function_param(Param { optional: param.optional, record, ..plain });
         self.records.extend(layout.map(|layout| (held, layout)));
         let mut value = Val::ir(held, span);
         if param.optional {
@@ -105,8 +100,7 @@ impl Evaluator {
 
     fn scalar_param(&mut self, name: String, dtype: DType, span: Span) -> Eval<Val> {
         self.check_storable(dtype, span)?;
-        let param = Param { name, dtype, kind: ParamKind::Scalar, optional: false, record: None };
-        Ok(Val::ir(self.ir.function_param(param), span))
+        Ok(Val::ir(self.ir.function_param(Param::new(name, dtype, ParamKind::Scalar)), span))
     }
 
     fn adt_param(&mut self, name: String, ty: &AdtTy, span: Span) -> Eval<Val> {
@@ -120,8 +114,9 @@ impl Evaluator {
             let fields = self.aggregates(fields(&name, 0), span)?;
             return self.list(List::Struct(ty.id), fields, span);
         }
-        let position = self.scalar_param(name.clone(), U32, span)?;
-        let position = self.typed(&position)?;
+        let variants = adt.variants.iter().map(|it| it.name.text.to_string()).collect();
+        let position = Param { variants, ..Param::new(name.clone(), U32, ParamKind::Scalar) };
+        let position = self.ir.function_param(position);
         let first = self.tag(&adt, 0);
         let zero = self.at(span).int(U32, 0);
         let tag =

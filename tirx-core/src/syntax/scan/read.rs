@@ -28,6 +28,8 @@ struct Open {
     /// What the attributes of the next item say.
     path_attribute: Option<String>,
     is_for_tests: bool,
+    /// The doc comments of the next item, which rustc would pass to its attribute with it.
+    docs: TokenStream,
 }
 
 struct Reader {
@@ -88,6 +90,7 @@ impl Reader {
             file: None,
             path_attribute: None,
             is_for_tests: false,
+            docs: TokenStream::new(),
         });
     }
 
@@ -99,6 +102,9 @@ impl Reader {
 
     fn token(&mut self, token: &TokenTree, after_hash: bool) -> Result<(), Diagnostic> {
         let open = self.current();
+        if !after_hash && !is_punct(token, '#') {
+            open.docs = TokenStream::new();
+        }
         match token {
             TokenTree::Group(group) if after_hash => {
                 self.attribute(&Vec::from_iter(group.stream()))
@@ -137,6 +143,9 @@ impl Reader {
                 let path = syn::parse2::<syn::LitStr>(path.to_token_stream());
                 return open.path_attribute = path.ok().map(|it| it.value());
             }
+            [name, _, _] if is_word(name, "doc") => {
+                return open.docs.extend(quote::quote!(#[#(#tokens)*]));
+            }
             [.., TokenTree::Ident(name), TokenTree::Group(arguments)] => (name, arguments.stream()),
             [.., TokenTree::Ident(name)] => (name, TokenStream::new()),
             _ => return,
@@ -144,6 +153,8 @@ impl Reader {
         open.is_for_tests |= name == "cfg" && arguments.to_string() == "test";
         if name == "kernel" || name == "device" {
             let (item, own) = one_item(&mut open.tokens);
+            let docs = std::mem::take(&mut open.docs);
+            let item = if name == "kernel" { docs.into_iter().chain(item).collect() } else { item };
             open.is_for_tests = false;
             let (scope, linked) = (open.scope, RefCell::new(Linking::NotYet));
             let at = self.krate.found.len();
