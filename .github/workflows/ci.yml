@@ -19,7 +19,6 @@ jobs:
     env:
       # The expected compile errors hold rustc's wording, so the release is pinned.
       RUSTUP_TOOLCHAIN: 1.95.0
-      CARGO_INCREMENTAL: 0
     steps:
       - uses: actions/checkout@v4
         with:
@@ -28,6 +27,7 @@ jobs:
       - uses: actions/setup-python@v5
         with:
           python-version: "3.11"
+      - uses: mamba-org/setup-micromamba@v2
       - name: Install Rust, and the minimum release
         run: |
           rustup toolchain install "$RUSTUP_TOOLCHAIN" --profile minimal --component clippy,rustfmt,rust-analyzer,rust-src

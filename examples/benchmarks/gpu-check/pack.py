@@ -100,6 +100,13 @@ def extract_tensor(model: Path, name: str) -> bytes:
     return len(header).to_bytes(8, "little") + header + data
 
 
+def add_python(wheels: Path, folder: Path) -> None:
+    """Unpacks the wheel, since the GPU machine may have no pip, beside its tests."""
+    shutil.unpack_archive(next(wheels.glob("*.whl")), folder, "zip")
+    for part in ("tests", "examples", "benchmarks"):
+        shutil.copytree(ROOT / "tirx-runtime" / "python" / part, folder / part)
+
+
 def compress(folder: Path) -> None:
     archive = folder.with_suffix(".tar.xz")
     with (
@@ -124,6 +131,9 @@ def parse_options() -> argparse.Namespace:
     )
     parser.add_argument("--weights", type=Path, help="a safetensors file")
     parser.add_argument("--tensor", help="the matrix in it for the matmul example")
+    parser.add_argument(
+        "--wheel", type=Path, help="a folder with one wheel of the Python package"
+    )
     parser.add_argument("--profile", default="release", help="the Cargo profile")
     parser.add_argument(
         "--rehearsal",
@@ -134,6 +144,8 @@ def parse_options() -> argparse.Namespace:
     options = parser.parse_args()
     if options.cases and not any(options.cases.glob("*/launch.json")):
         parser.error(f"no folder in {options.cases} has a launch.json")
+    if options.wheel and len(list(options.wheel.glob("*.whl"))) != 1:
+        parser.error(f"{options.wheel} does not have exactly one wheel")
     if bool(options.weights) != bool(options.tensor):
         parser.error("--weights and --tensor go together")
     return options
@@ -149,6 +161,8 @@ def main() -> None:
     reject_checkout_paths(folder)
     shutil.copy(HERE / "run", folder)
     shutil.copytree(HERE.parent / "baselines", folder / "baselines")
+    if options.wheel:
+        add_python(options.wheel, folder / "python")
     if weights:
         (folder / "weights").mkdir()
         (folder / "weights" / "model.safetensors").write_bytes(weights)
