@@ -91,6 +91,7 @@ kernels! {
         targets = [sm_80, sm_90], aligned_only,
         with(T = [f16, bf16], A_TRANSPOSED = [false], B_TRANSPOSED = [true], TF32 = [false]),
         config(BM = [8, 16], BN = 32, BK = 256, WARPS = 4, STAGES = 4, CLUSTER = 1),
+        config(BM = 8, BN = 16, BK = 256, WARPS = 4, STAGES = 4, CLUSTER = 1),
     }
     half_to_f32_few_rows, half_to_f32_few_rows_kernel: f32 -> f32 {
         targets = [sm_80, sm_90], aligned_only,
