@@ -1,7 +1,9 @@
 //! Llama as a sequence of calls of the library.
 
-use tirx_kernels::decode::{self, append, paged_attention};
-use tirx_kernels::transformer::{Angles, Sampling, add_rms_norm, rms_norm, rope, sample, swiglu};
+use tirx_kernels::decode::{self, paged_attention};
+use tirx_kernels::transformer::{
+    Angles, CacheSlots, Sampling, add_rms_norm, rms_norm, rope_and_append, sample, swiglu,
+};
 use tirx_kernels::{Tensor, TensorMut};
 use tirx_runtime::prelude::*;
 
@@ -153,27 +155,23 @@ impl<T: Activation> Model<T> {
 
     fn attention(&self, at: usize, work: &mut Workspace<T>) -> Launched {
         let (Model { dev, config, .. }, layer) = (self, &self.layers[at]);
-        let Config { width, heads, kv_heads, head_size, .. } = *config;
+        let Config { width, heads, head_size, .. } = *config;
         let Workspace { inputs, cache, .. } = work;
         let rows = inputs.rows();
 
         let mut qkv = TensorMut::new(&mut work.qkv, [rows, config.qkv_heads() * head_size])?;
         layer.qkv.multiply(dev, Tensor::new(&work.normed, [rows, width])?, qkv.reborrow())?;
         let mut qkv = qkv.reshape([rows, config.qkv_heads(), head_size])?;
-        let qk = qkv.reborrow().narrow(1, 0..heads + kv_heads)?;
-        let frequencies = Tensor::new(&self.inverse_frequencies, [head_size / 2])?;
-        let angles = Angles::InverseFrequencies(frequencies);
-        rope(dev, qk, inputs.positions()?, angles, config.rope.pairing)?;
-
-        let part = |first, count| qkv.as_tensor().narrow(1, first..first + count);
-        let q = part(0, heads)?;
-        let k = part(heads, kv_heads)?;
-        let v = part(heads + kv_heads, kv_heads)?;
         let [keys, values] = &mut cache.layers[at];
         let mut keys = TensorMut::new(keys, cache.shape)?;
         let mut values = TensorMut::new(values, cache.shape)?;
-        append(dev, k, v, inputs.slots()?, keys.reborrow(), values.reborrow())?;
+        let to =
+            CacheSlots { slots: inputs.slots()?, keys: keys.reborrow(), values: values.reborrow() };
+        let frequencies = Tensor::new(&self.inverse_frequencies, [head_size / 2])?;
+        let angles = Angles::InverseFrequencies(frequencies);
+        rope_and_append(dev, qkv.reborrow(), inputs.positions()?, angles, config.rope.pairing, to)?;
 
+        let q = qkv.as_tensor().narrow(1, 0..heads)?;
         let out = TensorMut::new(&mut work.attended, [rows, heads, head_size])?;
         let options = decode::Options { window: config.window, ..Default::default() };
         let table = inputs.table()?;

@@ -24,13 +24,9 @@ impl MappedWord {
     pub fn new(cuda: &Cuda, value: u32) -> Result<MappedWord, Error> {
         cuda.bind()?;
         let mut host = null_mut();
+        let flags = sys::CU_MEMHOSTALLOC_DEVICEMAP;
         // SAFETY: this writes one pointer.
-        let allocate = || {
-            unsafe {
-                sys::cuMemHostAlloc(&mut host, size_of::<u32>(), sys::CU_MEMHOSTALLOC_DEVICEMAP)
-            }
-            .result()
-        };
+        let allocate = || unsafe { sys::cuMemHostAlloc(&mut host, 4, flags) }.result();
         aside(allocate).during("cuMemHostAlloc")?;
         let host = NonNull::new(host.cast()).expect("the driver has allocated it");
         let mut word = MappedWord { cuda: cuda.clone(), host, address: 0 };

@@ -2,7 +2,7 @@
 
 use tirx_runtime::{Kernel, prelude::*};
 
-use super::block::block;
+use super::main_loop::block;
 
 /// Declares kernels that multiply `T`s, accumulate in the first type and store the second.
 macro_rules! kernels {

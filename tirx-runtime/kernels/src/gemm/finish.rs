@@ -4,7 +4,7 @@
 use tirx_runtime::{Arg, ByValue, DType, Error, Generic, Kernel, prelude::*};
 
 use super::Options;
-use super::block::block::Matrices;
+use super::main_loop::block::Matrices;
 use crate::TensorMut;
 
 pub static KERNELS: &[&Kernel] = &[&finish_f32_kernel::KERNEL, &finish_alike_kernel::KERNEL];

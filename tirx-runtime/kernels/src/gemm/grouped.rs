@@ -2,7 +2,7 @@
 
 use tirx_runtime::{Error, prelude::*};
 
-use super::block::block;
+use super::main_loop::block;
 use super::operand::{Source, orientations};
 use super::run::check_extents;
 use crate::call::Call;

@@ -13,13 +13,13 @@
 //! # Ok::<(), tirx_runtime::Error>(())
 //! ```
 
-mod block;
 #[path = "body.rs"]
 mod body_module;
 mod cost;
 mod dense;
 mod finish;
 mod grouped;
+mod main_loop;
 mod operand;
 mod plan;
 mod run;

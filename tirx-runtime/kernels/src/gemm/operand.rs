@@ -2,7 +2,7 @@
 
 use tirx_runtime::{Arg, Error, Plain, prelude::*};
 
-use super::block::block::Matrices;
+use super::main_loop::block::Matrices;
 use crate::Tensor;
 use crate::call::ALIGNMENT;
 
@@ -32,7 +32,7 @@ fn stored<T: Element>(tensor: Tensor<T, 3>, address_alignment: usize) -> Option<
     let ([batches, rows, columns], strides) = (tensor.shape(), tensor.strides());
     let batches = if strides[0] == 0 { 1 } else { batches };
     let batch_stride = if batches == 1 { rows * strides[1] } else { strides[0] };
-    let sizes = (columns | strides[1] | batch_stride) * size_of::<T>() | address_alignment;
+    let sizes = ((columns | strides[1] | batch_stride) * size_of::<T>()) | address_alignment;
     (strides[2] == 1 && strides[1] > 0).then_some(Stored {
         matrices: Matrices {
             shape: [batches, rows, columns],

@@ -2,8 +2,8 @@
 
 use tirx_runtime::{Arg, ByValue, Error, prelude::*};
 
-use super::block::block::{Job, Matrices};
 use super::finish::finish;
+use super::main_loop::block::{Job, Matrices};
 use super::operand::{Source, orientations, padded, scratch_for};
 use super::plan::{Plan, Problem};
 use super::{Multiplies, Options};

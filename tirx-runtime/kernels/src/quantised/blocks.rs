@@ -5,11 +5,11 @@
 
 use tirx_runtime::prelude::*;
 
-use super::formats::formats;
+use super::decoding::formats;
 
 #[device]
 pub mod fetch {
-    use crate::quantised::formats::formats::{Format, SLAB, Slabs};
+    use crate::quantised::decoding::formats::{Format, SLAB, Slabs};
 
     /// The bytes that one copy moves.
     pub const PIECE: usize = 16;

@@ -3,7 +3,7 @@
 use tirx_runtime::{BadArgument, Error, prelude::*};
 
 use super::blocks::{gguf_few_rows, gguf_many_rows_kernel, gguf_rows};
-use super::formats::formats::{self, Format as _};
+use super::decoding::formats::{self, Format as _};
 use super::{Weights, sealed};
 use crate::call::{ALIGNMENT, Call, launch_first_that_fits};
 use crate::{Half, Tensor, TensorMut};

@@ -2,7 +2,7 @@
 //! 1 to 8 bits with groups.
 
 mod blocks;
-mod formats;
+mod decoding;
 mod gguf;
 mod narrow;
 #[path = "narrow_body.rs"]

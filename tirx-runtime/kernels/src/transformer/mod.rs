@@ -24,7 +24,7 @@ pub use norm::backward::{
     NormGradients, add_rms_norm_backward, layer_norm_backward, rms_norm_backward,
 };
 pub use norm::forward::{add_rms_norm, layer_norm, rms_norm};
-pub use rope::{Angles, Pairing, rope, rope_backward};
+pub use rope::{Angles, CacheSlots, Pairing, rope, rope_and_append, rope_backward};
 pub use routing::{Dispatch, combine_experts, sort_by_expert, top_k_gates};
 pub use sampling::{Sampling, greedy, sample};
 pub use scan::{Summand, exclusive_sum, inclusive_sum};

@@ -1,6 +1,6 @@
 //! Rotary position embedding (RoPE) and its gradient.
 
-use tirx_runtime::{Error, prelude::*};
+use tirx_runtime::{Error, SliceArgMut, prelude::*};
 
 use crate::{Real, Tensor, TensorMut, call::Call};
 
@@ -29,6 +29,18 @@ pub enum Pairing {
     Interleaved,
 }
 
+/// Where [`rope_and_append`] puts each token's key and value.
+#[derive(Debug)]
+pub struct CacheSlots<'a, T: Real> {
+    /// `[tokens]`, each `page * page_size + place`. A token whose slot is outside the cache is
+    /// skipped, and no two may have the same slot inside it.
+    pub slots: Tensor<'a, u32, 1>,
+    /// `[pages, page_size, kv_heads, head size]`.
+    pub keys: TensorMut<'a, T, 4>,
+    /// Of the keys' shape.
+    pub values: TensorMut<'a, T, 4>,
+}
+
 /// Rotates `x`, which is `[tokens, heads, head size]`, in place by each token's position.
 ///
 /// Where a fused matrix has the keys' heads after the queries', one call rotates both.
@@ -39,7 +51,33 @@ pub fn rope<T: Real>(
     angles: Angles,
     pairing: Pairing,
 ) -> Result<(), Error> {
-    launch(Call("rope"), dev, x, positions, angles, pairing, 1.0)
+    launch(Call("rope"), dev, x, positions, (angles, pairing, 1.0), None)
+}
+
+/// Does the work of [`rope`] and of `decode::append` in one launch, for whole heads.
+///
+/// `qkv` has the heads of the queries, then of the keys, and then of the values. The queries are
+/// rotated in place. The rotated keys, and the values as they are, go to the cache alone.
+pub fn rope_and_append<T: Real>(
+    dev: &Device,
+    qkv: TensorMut<T, 3>,
+    positions: Tensor<u32, 1>,
+    angles: Angles,
+    pairing: Pairing,
+    cache: CacheSlots<T>,
+) -> Result<(), Error> {
+    let call = Call("rope_and_append");
+    let ([tokens, heads, size], [pages, page_size, kv_heads, _]) =
+        (qkv.shape(), cache.keys.shape());
+    call.require_dense("slots", cache.slots, [tokens])?;
+    for (name, half) in [("keys", &cache.keys), ("values", &cache.values)] {
+        call.require_shape(name, half.shape(), [pages, page_size, kv_heads, size])?;
+        call.require_contiguous_rows(name, half.as_tensor())?;
+    }
+    let requirement = format_args!("the keys and the values have {kv_heads} each");
+    call.require(kv_heads <= heads / 2, "qkv", format_args!("{heads} heads"), requirement)?;
+    call.require(page_size > 0, "keys", "in pages of no tokens", "a page must have room for one")?;
+    launch(call, dev, qkv, positions, (angles, pairing, 1.0), Some(cache))
 }
 
 /// Turns the gradient `x` of [`rope`]'s result into that of its input, by the opposite rotation.
@@ -50,7 +88,7 @@ pub fn rope_backward<T: Real>(
     angles: Angles,
     pairing: Pairing,
 ) -> Result<(), Error> {
-    launch(Call("rope_backward"), dev, x, positions, angles, pairing, -1.0)
+    launch(Call("rope_backward"), dev, x, positions, (angles, pairing, -1.0), None)
 }
 
 fn launch<T: Real>(
@@ -58,9 +96,8 @@ fn launch<T: Real>(
     dev: &Device,
     x: TensorMut<T, 3>,
     positions: Tensor<u32, 1>,
-    angles: Angles,
-    pairing: Pairing,
-    direction: f32,
+    (angles, pairing, direction): (Angles, Pairing, f32),
+    mut cache: Option<CacheSlots<T>>,
 ) -> Result<(), Error> {
     let [tokens, heads, head_size] = x.shape();
     call.require_contiguous_rows("x", x.as_tensor())?;
@@ -72,13 +109,25 @@ fn launch<T: Real>(
     let table @ [_, pairs] = first.shape();
     let stride = |it| call.row_stride("angles", it, table);
     let table_strides = [stride(first)?, stride(sin.unwrap_or(first))?];
-    let requirement = format_args!("a head has {head_size} elements");
-    call.require(pairs <= head_size / 2, "angles", format_args!("{pairs} pairs"), requirement)?;
+    call.require(
+        pairs <= head_size / 2,
+        "angles",
+        format_args!("{pairs} pairs"),
+        format_args!("a head has {head_size} elements"),
+    )?;
+    let requirement = "for a part of each head, call `rope` and then `decode::append`";
+    call.require(
+        cache.is_none() || 2 * pairs == head_size,
+        "angles",
+        format_args!("{pairs} pairs"),
+        requirement,
+    )?;
     if x.is_empty() || pairs == 0 {
         return Ok(());
     }
     let threads = [tokens, heads, pairs.div_ceil(PAIRS)].into_iter().fold(1, usize::saturating_mul);
     call.require(threads < 1 << 31, "x", format_args!("{x:?}"), "it has too many elements")?;
+    let outer = |[a, b, c, _]: [usize; 4]| [a, b, c];
     let job = Job {
         threads,
         heads,
@@ -87,8 +136,19 @@ fn launch<T: Real>(
         table_strides,
         is_interleaved: pairing == Pairing::Interleaved,
         direction,
+        cache: cache.as_ref().map_or([0; 3], |it| outer(it.keys.shape())),
+        key_strides: cache.as_ref().map_or([0; 3], |it| outer(it.keys.strides())),
+        value_strides: cache.as_ref().map_or([0; 3], |it| outer(it.values.strides())),
     };
-    rotate(dev, job, x, positions, first, sin.as_ref().map(|it| it as _))
+    let slots = cache.as_ref().map(|it| it.slots);
+    let (keys, values) = cache
+        .as_mut()
+        .map(|it| {
+            (&mut it.keys as &mut dyn SliceArgMut<T>, &mut it.values as &mut dyn SliceArgMut<T>)
+        })
+        .unzip();
+    let (sin, slots) = (sin.as_ref().map(|it| it as _), slots.as_ref().map(|it| it as _));
+    rotate(dev, job, x, positions, first, sin, slots, keys, values)
 }
 
 /// The pairs that a thread rotates.
@@ -104,6 +164,10 @@ struct Job {
     table_strides: [usize; 2],
     is_interleaved: bool,
     direction: f32,
+    /// The pages, their size and the heads of the cache.
+    cache: [usize; 3],
+    key_strides: [usize; 3],
+    value_strides: [usize; 3],
 }
 
 /// Takes whole turns off an angle, since the hardware's sine is accurate only within one.
@@ -131,6 +195,9 @@ pub(super) fn rotate<T: Float>(
     positions: &[u32],
     first: &[f32],
     sines: Option<&[f32]>,
+    slots: Option<&[u32]>,
+    keys: Option<&mut [T]>,
+    values: Option<&mut [T]>,
 ) {
     let thread = block_idx().x * 128 + thread_idx();
     if thread >= job.threads {
@@ -174,15 +241,47 @@ pub(super) fn rotate<T: Float>(
         [(a * cos - b * sin) as T, (a * sin + b * cos) as T]
     });
 
-    if job.is_interleaved {
-        #[unroll]
-        for i in 0..2 * PAIRS {
-            whole[[token, head, 2 * pair + i]] = rotated[i / 2][i % 2];
+    let store = |to: &mut [T],
+                 shape: [usize; 3],
+                 strides: [usize; 3],
+                 at: [usize; 3],
+                 part: [[T; 2]; PAIRS]| {
+        let ([a, b, c], [i, j, k]) = (shape, at);
+        if job.is_interleaved {
+            let to = global_view(
+                to,
+                [a, b, c, 2 * pairs],
+                strides = [strides[0], strides[1], strides[2], 1],
+            );
+            #[unroll]
+            for n in 0..2 * PAIRS {
+                to[[i, j, k, 2 * pair + n]] = part[n / 2][n % 2];
+            }
+        } else {
+            let to = global_view(
+                to,
+                [a, b, c, 2, pairs],
+                strides = [strides[0], strides[1], strides[2], pairs, 1],
+            );
+            #[unroll]
+            for n in 0..2 * PAIRS {
+                to[[i, j, k, n / PAIRS, pair + n % PAIRS]] = part[n % PAIRS][n / PAIRS];
+            }
         }
-    } else {
-        #[unroll]
-        for i in 0..2 * PAIRS {
-            halves[[token, head, i / PAIRS, pair + i % PAIRS]] = rotated[i % PAIRS][i / PAIRS];
+    };
+    let [_, page_size, kv_heads] = job.cache;
+    let (first_key, first_value) = (job.heads - 2 * kv_heads, job.heads - kv_heads);
+    if head < first_key {
+        store(x, [1, tokens, job.heads], [0, token_stride, head_stride], [0, token, head], rotated);
+    } else if let (Some(slots), Some(keys), Some(values)) = (slots, keys, values) {
+        let (page, place) = (slots[token] as usize / page_size, slots[token] as usize % page_size);
+        match head < first_value {
+            true => {
+                store(keys, job.cache, job.key_strides, [page, place, head - first_key], rotated)
+            }
+            false => {
+                store(values, job.cache, job.value_strides, [page, place, head - first_value], held)
+            }
         }
     }
 }

@@ -19,7 +19,9 @@ def given(name: str, *shape: int) -> torch.Tensor:
     return tensors[name].clone().requires_grad_()
 
 
-def record(name: str, function: Callable[..., torch.Tensor], **shapes: tuple[int, ...]) -> None:
+def record(
+    name: str, function: Callable[..., torch.Tensor], **shapes: tuple[int, ...]
+) -> None:
     inputs = {key: given(f"{name}.{key}", *shape) for key, shape in shapes.items()}
     y = function(**inputs)
     y.backward(given(f"{name}.dy", *y.shape))
@@ -32,7 +34,9 @@ def record(name: str, function: Callable[..., torch.Tensor], **shapes: tuple[int
 def rotated(x: torch.Tensor, is_interleaved: bool) -> torch.Tensor:
     angles = torch.tensor([0.0, 7.0, 1000.0]).double()[:, None] * 0.5 ** torch.arange(8)
     if is_interleaved:
-        return gptj.apply_rotary_pos_emb(x[None], angles.sin()[None], angles.cos()[None])[0]
+        return gptj.apply_rotary_pos_emb(
+            x[None], angles.sin()[None], angles.cos()[None]
+        )[0]
     angles = torch.cat([angles, angles], dim=-1)
     return llama.apply_rotary_pos_emb(x, x, angles.cos(), angles.sin())[0]
 
@@ -61,7 +65,12 @@ def record_sampling() -> None:
 
 torch.manual_seed(0)
 row, rows = (40,), (5, 40)
-record("rms_norm", lambda x, weight: F.rms_norm(x, row, weight, EPSILON), x=rows, weight=row)
+record(
+    "rms_norm",
+    lambda x, weight: F.rms_norm(x, row, weight, EPSILON),
+    x=rows,
+    weight=row,
+)
 record(
     "layer_norm",
     lambda x, weight, bias: F.layer_norm(x, row, weight, bias, EPSILON),

@@ -80,6 +80,66 @@ fn whole_and_partial_heads_are_rotated_in_both_pairings() -> Outcome {
     Ok(())
 }
 
+/// Three tokens of 4 + 2 + 2 heads go to a cache of two pages of three, but for the second one.
+fn check_append<T: Real>(dev: &Device, size: usize, pairing: Pairing) -> Outcome {
+    let (positions, slots) = (&[9, 2, 700], [4, u32::MAX, 0]);
+    let frequencies = &narrowed((0..size / 2).map(|it| 0.75f64.powi(it as i32)));
+    let x = random::<T>(3 * 8 * size, 1);
+    let case = Case {
+        head_size: size,
+        positions,
+        frequencies,
+        pairing,
+        has_table: false,
+        is_backward: false,
+    };
+    let rotated = check(dev, case, &x)?;
+
+    let mut qkv = Matrix::new(dev, &x, 8 * size)?;
+    let zeros = vec![T::from_f32(0.0); 6 * 2 * size];
+    let (mut keys, mut values) =
+        (Matrix::new(dev, &zeros, 2 * size)?, Matrix::new(dev, &zeros, size)?);
+    let (inverse, positions, on_device) =
+        (dev.upload(frequencies)?, dev.upload(positions)?, dev.upload(&slots)?);
+    let cache = CacheSlots {
+        slots: vector(&on_device),
+        keys: keys.view_mut().reshape([2, 3, 2, size])?,
+        values: values.view_mut().reshape([2, 3, 2, size])?,
+    };
+    let (view, angles) =
+        (qkv.view_mut().reshape([3, 8, size])?, Angles::InverseFrequencies(vector(&inverse)));
+    replay(dev, || rope_and_append(dev, view, vector(&positions), angles, pairing, cache))?;
+
+    let mut expected: Vec<Bounded> = widen(&x).into_iter().map(|it| (it, 0.0)).collect();
+    let [mut expected_keys, mut expected_values] = [(); 2].map(|()| vec![(0.0, 0.0); zeros.len()]);
+    for (token, slot) in slots.into_iter().enumerate() {
+        let heads = |first: usize, count: usize| {
+            (8 * token + first) * size..(8 * token + first + count) * size
+        };
+        expected[heads(0, 4)].copy_from_slice(&rotated[heads(0, 4)]);
+        if slot < 6 {
+            let row = slot as usize * 2 * size;
+            expected_keys[row..][..2 * size].copy_from_slice(&rotated[heads(4, 2)]);
+            expected_values[row..][..2 * size].copy_from_slice(&expected[heads(6, 2)]);
+        }
+    }
+    assert_close("qkv", &qkv.read()?, &expected);
+    assert_close("keys", &keys.read()?, &expected_keys);
+    assert_close("values", &values.read()?, &expected_values);
+    Ok(())
+}
+
+#[test]
+fn rotated_keys_and_plain_values_go_to_their_slots() -> Outcome {
+    for dev in devices() {
+        for pairing in [Pairing::HalfSplit, Pairing::Interleaved] {
+            check_append::<bf16>(&dev, 128, pairing)?;
+            check_append::<f32>(&dev, 10, pairing)?;
+        }
+    }
+    Ok(())
+}
+
 #[test]
 fn the_pairings_and_gradients_are_those_of_transformers() -> Outcome {
     let (positions, frequencies) = (&[0, 7, 1000], &narrowed((0..8).map(|it| 0.5f64.powi(it))));
