@@ -59,8 +59,19 @@ pub fn on_stream(stream: Stream) -> Result<Device, Error> {
     let device =
         unsafe { Device::from_raw_stream(stream.gpu, with_exposed_provenance_mut(stream.handle)) }?;
     device.poll_checks()?;
+    if let Some((_, first)) = devices.streams.first() {
+        device.copy_tuning_from(first)?;
+    }
     devices.streams.push((stream, device.clone()));
     Ok(device)
+}
+
+/// Gives every stream the choices of `tuned`, since a graph is captured on a stream of its own.
+pub fn share_tuning(tuned: &Device) -> Result<(), Error> {
+    if tuned.is_simulator() {
+        return Ok(());
+    }
+    devices().streams.iter().try_for_each(|(_, device)| device.copy_tuning_from(tuned))
 }
 
 /// Waits for all work on the GPUs that kernels have been launched on.

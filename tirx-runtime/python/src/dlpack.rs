@@ -173,6 +173,9 @@ unsafe fn describe(name: &str, tensor: &DlTensor, flags: u64) -> PyResult<Descri
         shape[dim] = extent as usize;
         inner = inner.saturating_mul(extent);
     }
+    if tensor.data.is_null() && !shape.contains(&0) {
+        return Err(bad_argument(name, "has no memory: it is freed, fake, or wraps other tensors"));
+    }
     Ok(Description {
         gpu: gpu_of(name, tensor.device_type, tensor.device_id)?,
         address: tensor.data.addr() as u64 + tensor.byte_offset,
@@ -216,6 +219,12 @@ pub fn borrow<'py>(
     stream: &mut Option<Stream>,
 ) -> PyResult<(Description, Owner<'py>)> {
     let py = object.py();
+    // PyTorch exports a view that it negates lazily without the sign.
+    if let Some(is_negated) = object.getattr_opt(intern!(py, "is_neg"))?
+        && is_negated.call0()?.is_truthy()?
+    {
+        return Err(bad_argument(name, "is a negated view; pass its `resolve_neg()`"));
+    }
     let Some(table) = exchange_table(object)? else {
         return borrow_by_method(name, object, stream);
     };
@@ -246,7 +255,10 @@ pub fn borrow<'py>(
 }
 
 fn cannot_export(name: &str, py: Python<'_>, cause: PyErr) -> PyErr {
-    let error = bad_argument(name, format_args!("cannot be passed by DLPack: {}", cause.value(py)));
+    // The rest is a C++ backtrace, which the cause keeps.
+    let text = cause.value(py).to_string();
+    let summary = text.lines().next().unwrap_or_default();
+    let error = bad_argument(name, format_args!("cannot be passed by DLPack: {summary}"));
     error.set_cause(py, Some(cause));
     error
 }

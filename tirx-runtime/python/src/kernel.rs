@@ -8,7 +8,7 @@ use tirx_jit::Template;
 use tirx_runtime::abi::ParamKind;
 
 use crate::arguments::{Call, check_keywords, specialise};
-use crate::devices::{parse_target, simulator};
+use crate::devices::{parse_target, share_tuning, simulator};
 use crate::error::from_compiler;
 use crate::generics;
 use crate::results::{Timing, Tuning};
@@ -91,8 +91,10 @@ impl Kernel {
         args: &Bound<'py, PyTuple>,
         keywords: Option<&Bound<'py, PyDict>>,
     ) -> PyResult<Tuning> {
-        Call::new(&self.0, args, keywords)?
-            .run(|kernel, device, with, args| kernel.tune(device, with, args).map(Tuning))
+        Call::new(&self.0, args, keywords)?.run(|kernel, device, with, args| {
+            let tuning = kernel.tune(device, with, args)?;
+            share_tuning(device).map(|()| Tuning(tuning))
+        })
     }
 
     /// The time of one call: measured on a GPU, and for CPU tensors estimated by the timing model.
@@ -137,6 +139,11 @@ impl Kernel {
         keywords: Option<&Bound<'_, PyDict>>,
     ) -> PyResult<String> {
         Ok(self.compiled(py, target, keywords)?.report())
+    }
+
+    /// A kernel never changes, so a copy of a model can share it.
+    fn __deepcopy__(this: Py<Self>, _memo: &Bound<'_, PyAny>) -> Py<Self> {
+        this
     }
 
     fn __repr__(&self) -> String {

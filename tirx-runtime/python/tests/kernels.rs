@@ -150,3 +150,18 @@ fn cube_backward<T: Float>(a: f64, x: &[T], grad_y: &[T], grad_x: &mut [T]) {
         grad_x[i] = (3.0 * a) as T * x[i] * x[i] * grad_y[i];
     }
 }
+
+#[kernel(grid = [1])]
+fn sum_of_squares(xs: &[&[f32]], y: &mut [f32]) {
+    let mut sum = 0.0;
+    for x in 0..xs.len() {
+        sum += xs[x][0] * xs[x][0];
+    }
+    y[0] = sum;
+}
+
+#[kernel(grid = [xs.len()])]
+fn sum_of_squares_backward(xs: &[&[f32]], grad_y: &[f32], grad_xs: &mut [&mut [f32]]) {
+    let at = block_idx().x;
+    grad_xs[at][0] = 2.0 * xs[at][0] * grad_y[0];
+}

@@ -118,6 +118,31 @@ def test_tune_and_time_put_the_output_back(kernels, stream):
     assert y.tolist(stream) == [3, 4]
 
 
+def test_every_stream_gets_the_tuned_config(stream, monkeypatch):
+    monkeypatch.setenv("MOCK_CUDA_CLOCK", "1")
+    kernel = tirx.compile("""
+        #[kernel(grid = [1], config(N = [20000, 1]))]
+        fn count<const N: usize>(y: &mut [u32]) {
+            if thread_idx() == 0 {
+                let mut state = y[1];
+                for _ in 0..N { state = state.wrapping_mul(state) ^ 1 }
+                (y[0], y[1]) = (N as u32, state);
+            }
+        }
+    """).count
+    y = Tensor(np.uint32([0, 0]))
+
+    def config_on(stream):
+        Tensor.stream = stream
+        kernel(y)
+        return y.tolist(stream)[0]
+
+    earlier, later = (result("cuStreamCreate", NON_BLOCKING) for _ in range(2))
+    assert config_on(earlier) == config_on(stream) == 20000
+    kernel.tune(y)
+    assert config_on(earlier) == config_on(later) == 1
+
+
 def test_the_library_with_scratch_memory_in_a_graph(stream):
     a, b = np.arange(15.0).reshape(1, 3, 5), np.arange(10.0).reshape(1, 5, 2)
     tensors = Tensor(a), Tensor(b), None, Tensor(np.zeros((1, 3, 2)))

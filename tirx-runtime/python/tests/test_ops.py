@@ -125,9 +125,12 @@ def test_attention_in_packed_sequences(device):
     check(ours, reference, *torch.randn(3, 20, 2, 32, device=device).half())
 
 
-def test_a_paged_cache(device):
+@pytest.mark.parametrize("axis", [0, 1])
+def test_a_paged_cache(device, axis):
     q, k, v = (torch.randn(rows, 2, 64, device=device) for rows in (1, 5, 5))
-    caches = torch.zeros(2, 3, 4, 2, 64, device=device)
+    caches = torch.stack([torch.zeros(3, 4, 2, 64, device=device)] * 2, axis).unbind(
+        axis
+    )
     ops.append_to_cache(k, v, torch.tensor([8, 9, 10, 11, 0], device=device), *caches)
     table = torch.tensor([[2, 0]], device=device), torch.tensor([5], device=device)
     expected = F.scaled_dot_product_attention(*(it.transpose(0, 1) for it in (q, k, v)))
@@ -179,7 +182,7 @@ def test_norms_and_swiglu(device, dtype):
 
 def test_rope(device):
     positions, frequencies = (
-        torch.tensor([0, 3, 9], device=device),
+        torch.tensor([0, -3, 9], device=device),
         torch.tensor([1, 0.25], device=device),
     )
 
@@ -256,6 +259,52 @@ def test_adamw_follows_pytorchs_through_a_checkpoint(device):
             optimiser.load_state_dict(state)
         results.append(parameters)
     torch.testing.assert_close(*results)
+
+
+def test_adamw_takes_strided_moments_and_rejects_options_that_it_lacks(device):
+    results = []
+    for kind in (ops.AdamW, torch.optim.AdamW):
+        parameter = torch.ones(2, 3, device=device, requires_grad=True)
+        parameter.grad = torch.arange(6.0, device=device).view(2, 3)
+        optimiser = kind([parameter], lr=0.1)
+        optimiser.step()
+        state = optimiser.state_dict()
+        state["state"][0]["exp_avg"] = torch.ones(3, 2, device=device).T
+        optimiser.load_state_dict(state)
+        optimiser.step()
+        results.append(optimiser.state[parameter]["exp_avg"])
+    torch.testing.assert_close(*results)
+    with pytest.raises(tirx.LaunchError, match="does not have `maximize`"):
+        ops.AdamW([{"params": [parameter], "maximize": True}]).step()
+
+
+def test_an_integer_bias_and_autocast(device):
+    x = torch.ones(2, 4, device=device)
+    bias = torch.tensor([100, -7], dtype=torch.int32, device=device)
+    assert ops.linear(x[:1].char(), x.char(), bias).tolist() == [[104, -3]]
+    with torch.autocast(x.device.type, torch.bfloat16):
+        torch.testing.assert_close(ops.linear(x.bfloat16(), x), F.linear(x, x))
+
+
+def test_attention_broadcasts_batches_and_takes_any_address_in_a_graph(device):
+    q, k = (
+        torch.randn(*batch, 1, 3, 16, device=device).half()
+        for batch in ((2, 1), (1, 2))
+    )
+
+    def on_a_part(attend):
+        return lambda q, k: attend(q[..., 4:12], k[..., 4:12], k[..., :8])
+
+    ours = on_a_part(ops.scaled_dot_product_attention)
+    check(ours, on_a_part(F.scaled_dot_product_attention), q, k)
+    compiled = torch.compile(ours, backend="aot_eager", fullgraph=True)
+    assert torch.equal(compiled(q[:1], q[:1]), ours(q[:1], q[:1]))
+
+
+def test_a_second_derivative_is_never_left_out(device):
+    x = torch.ones(1, 8, device=device, requires_grad=True)
+    with pytest.raises(tirx.LaunchError, match="no second derivative"):
+        torch.autograd.grad(ops.swiglu(x, x).sum(), x, create_graph=True)
 
 
 def test_they_compile_into_one_graph(device):

@@ -1,5 +1,7 @@
 """Kernels on PyTorch's tensors, and as its operators."""
 
+import copy
+
 import pytest
 import tirx
 
@@ -73,6 +75,41 @@ def test_a_backward_kernel_makes_an_operator_differentiable(kernels, device):
         x
     ).backward()
     torch.testing.assert_close(x.grad, 6 * x.detach() ** 2)
+
+
+def test_a_gradient_is_right_or_an_error(kernels, device):
+    squares = tirx.torch.custom_op(
+        kernels.sum_of_squares,
+        backward=kernels.sum_of_squares_backward,
+        outputs=lambda xs: xs[0].new_empty(1),
+    )
+    x = torch.tensor([3.0], device=device, requires_grad=True)
+    assert torch.autograd.grad(squares([x, 2 * x]), x)[0].item() == 30
+    changed = 2 * x
+    y = squares([changed])
+    changed.mul_(10)
+    with pytest.raises(RuntimeError, match="modified by an inplace operation"):
+        y.backward()
+    with pytest.raises(tirx.LaunchError, match="no second derivative"):
+        torch.autograd.grad(squares([x]), x, create_graph=True)
+    nothing = tirx.compile("#[kernel(grid = [1])] fn nothing(grad_y: &[f32]) {}")
+    with pytest.raises(tirx.LaunchError, match="does not write `grad_x`"):
+        tirx.torch.custom_op(kernels.cube, backward=nothing.nothing)(1.0, x).backward()
+
+
+def test_tensors_whose_memory_lacks_their_values_are_rejected(kernels, device):
+    freed, y = torch.ones(1, device=device), torch.zeros(1, device=device)
+    freed.untyped_storage().resize_(0)
+    negated = torch.tensor([1 + 2j], device=device).conj().imag
+    for x, problem in ((freed, "has no memory"), (negated, "is a negated view")):
+        with pytest.raises(tirx.LaunchError, match=f"`x` {problem}"):
+            kernels.saxpy(1, x, y)
+
+
+def test_a_module_with_a_kernel_can_be_copied(kernels):
+    module = torch.nn.Module()
+    module.kernel = kernels.saxpy
+    assert copy.deepcopy(module).kernel is kernels.saxpy
 
 
 def test_what_cannot_be_an_operator_says_why(kernels):

@@ -60,7 +60,10 @@ def compile(source: str, *, file: str = "<source>") -> Kernels:
     raise `CompileError` here. Those that depend on the GPU, or on values that the
     kernel does not list, raise it from the first call that has them.
     """
-    return Kernels(_native.compile(source, file))
+    kernels = _native.compile(source, file)
+    if not kernels:
+        raise CompileError(f"{file} has no function with `#[kernel]`", file)
+    return Kernels(kernels)
 
 
 def load(path: str | os.PathLike[str]) -> Kernels:

@@ -7,6 +7,7 @@ from typing import Any
 
 import torch
 from torch._library.custom_ops import CustomOpDef
+from torch.utils._pytree import tree_flatten, tree_leaves, tree_unflatten
 
 from tirx import Kernel, LaunchError
 
@@ -106,21 +107,26 @@ def _functional(
     keywords = _keywords(kernel, fixed)
 
     def new_outputs(*args: object) -> torch.Tensor | tuple[torch.Tensor, ...]:
+        tensors = [it for it in args if isinstance(it, torch.Tensor)]
         if allocate:
-            made = allocate(*args)
+            made = allocate(*map(_contiguous, args))
+        elif tensors:
+            made = [tensors[0].new_zeros(tensors[0].shape) for _ in outputs]
         else:
-            like = next(it for it in args if isinstance(it, torch.Tensor))
-            made = [like.new_zeros(like.shape) for _ in outputs]
+            raise LaunchError(
+                f"no tensor gives `{kernel.name}` a shape; pass `outputs`"
+            )
         made = (made,) if isinstance(made, torch.Tensor) else tuple(made)
         if len(made) != len(outputs):
             raise LaunchError(f"`outputs` must return {len(outputs)} tensors")
         return made[0] if len(made) == 1 else made
 
     def launch(*args: object) -> object:
+        args = tuple(map(_contiguous, args))
         results = new_outputs(*args)
         written = results if isinstance(results, tuple) else (results,)
         names = (it.name for it in inputs + outputs)
-        values = (*map(_contiguous, args), *written)
+        values = (*args, *written)
         kernel(**dict(zip(names, values, strict=True)), **keywords)
         return results
 
@@ -149,6 +155,7 @@ def _differentiate(
                 f"`{backward.name}` takes `{it.name}`, which is none of {known}"
             )
     launch_backward = _in_place(backward, fixed)
+    written = [it.name for it in wanted if it.is_written]
     needed = {
         it.name.removeprefix(GRADIENT) if it.is_written else it.name for it in wanted
     }
@@ -156,11 +163,12 @@ def _differentiate(
     def save(ctx: Any, inputs_given: Sequence[object], output: object) -> None:
         results = output if isinstance(output, tuple) else (output,)
         values = zip([*inputs, *outputs], [*inputs_given, *results], strict=True)
-        ctx.values = {name: value for name, value in values if name in needed}
-        ctx.names = [
-            name for name, it in ctx.values.items() if isinstance(it, torch.Tensor)
-        ]
-        ctx.save_for_backward(*(ctx.values.pop(name) for name in ctx.names))
+        # Autograd notices a change only to what it has saved, so lists are taken apart.
+        leaves, ctx.tree = tree_flatten(
+            {key: it for key, it in values if key in needed}
+        )
+        ctx.scalars = [None if torch.is_tensor(it) else it for it in leaves]
+        ctx.save_for_backward(*(it if torch.is_tensor(it) else None for it in leaves))
 
     def zeros_like(value: Any) -> object:
         if isinstance(value, list):
@@ -168,9 +176,16 @@ def _differentiate(
         return None if value is None else value.new_zeros(value.shape)
 
     def gradients(ctx: Any, *given: torch.Tensor) -> tuple[object, ...]:
-        values = ctx.values | dict(zip(ctx.names, ctx.saved_tensors, strict=True))
+        if torch.is_grad_enabled():
+            raise LaunchError(f"`{kernel.name}` has no second derivative")
+        for name, needs in zip(inputs, ctx.needs_input_grad, strict=True):
+            if any(tree_leaves(needs)) and GRADIENT + name not in written:
+                problem = f"`{backward.name}` does not write `{GRADIENT}{name}`"
+                raise LaunchError(f"{problem}; add that, or detach `{name}`")
+        saved = zip(ctx.saved_tensors, ctx.scalars, strict=True)
+        leaves = [scalar if tensor is None else tensor for tensor, scalar in saved]
+        values = tree_unflatten(leaves, ctx.tree)
         values |= {GRADIENT + name: it for name, it in zip(outputs, given, strict=True)}
-        written = [it.name for it in wanted if it.is_written]
         values |= {
             name: zeros_like(values[name.removeprefix(GRADIENT)]) for name in written
         }

@@ -93,6 +93,13 @@ impl Device {
         self.launcher().ok()?.choices.last.clone()
     }
 
+    /// Adds the choices of `other`, such as another stream of this GPU, as `load_tuning` does a file's.
+    pub fn copy_tuning_from(&self, other: &Device) -> Result<(), Error> {
+        let choices = other.launcher()?.choices.all();
+        self.launcher()?.choices.extend(choices);
+        Ok(())
+    }
+
     /// Writes the choices that `tune` made or `load_tuning` read. The file is replaced atomically.
     pub fn save_tuning(&self, path: impl AsRef<Path>) -> Result<(), Error> {
         let choices = self.launcher()?.choices.all();

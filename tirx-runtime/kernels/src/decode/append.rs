@@ -32,6 +32,21 @@ pub fn append<T: Real>(
     launch(call, dev, slots, (k, k_cache), Some((v, v_cache)))
 }
 
+/// [`append`] for the keys or the values alone, as where one buffer interleaves the two caches.
+pub fn append_one<T: Real>(
+    dev: &Device,
+    new: Tensor<T, 3>,
+    slots: Tensor<u32, 1>,
+    cache: TensorMut<T, 4>,
+) -> Result<(), Error> {
+    let call = Call("append_one");
+    let ([_, heads, size], [pages, page_size, ..]) = (new.shape(), cache.shape());
+    call.require_shape("cache", cache.shape(), [pages, page_size, heads, size])?;
+    call.require_aligned(dev, "new", new)?;
+    call.require_aligned(dev, "cache", cache.as_tensor())?;
+    launch(call, dev, slots, (new, cache), None)
+}
+
 /// [`append`] for the one cache of [`latent_attention`](super::latent_attention).
 ///
 /// `keys` is `[tokens, width]`, and `cache` is `[pages, page_size, width]`.

@@ -13,7 +13,7 @@ mod paged_kernel;
 mod plan;
 mod schedule;
 
-pub use append::{append, append_latent};
+pub use append::{append, append_latent, append_one};
 pub use latent::latent_attention;
 pub use paged::{Options, paged_attention};
 pub use plan::PageTable;

@@ -8,7 +8,8 @@ use crate::{Real, Tensor, TensorMut, call::Call};
 /// past twice that number stay as they are.
 #[derive(Clone, Copy, Debug)]
 pub enum Angles<'a> {
-    /// `[pairs]`. The angle is the `f32` product with the position, as in transformers.
+    /// `[pairs]`. The angle is the `f32` product with the position, as in transformers. A position
+    /// counts as an `i32`, so it may be negative.
     InverseFrequencies(Tensor<'a, f32, 1>),
     /// A position that the table lacks fails a run-time check.
     Table {
@@ -232,7 +233,7 @@ pub(super) fn rotate<T: Float>(
             std::array::from_fn(|i| (sines[[position, pair + i]], first[[position, pair + i]]))
         }
         None => std::array::from_fn(|i| {
-            reduced(position as u32 as f32 * first[[0, pair + i]]).sin_cos()
+            reduced(position as i32 as f32 * first[[0, pair + i]]).sin_cos()
         }),
     };
     let rotated: [[T; 2]; PAIRS] = std::array::from_fn(|i| {

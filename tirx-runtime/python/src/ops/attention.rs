@@ -2,7 +2,7 @@
 
 use tirx_kernels::attention::{self, Gradients, Offsets, Options, Saved};
 use tirx_kernels::decode::{self, PageTable};
-use tirx_runtime::{Error, prelude::*};
+use tirx_runtime::{Error, Refusal, prelude::*};
 
 use super::operand::Operand;
 
@@ -45,7 +45,14 @@ operations! {
 
     fn append_to_cache(k, v, slots => k_cache, v_cache) |dev| {
         with_type!(T in [f16, bf16, f32] of k => {
-            decode::append::<T>(dev, k.get()?, v.get()?, slots.get()?, k_cache.get_mut()?, v_cache.get_mut()?)
+            match decode::append::<T>(dev, k.get()?, v.get()?, slots.get()?, k_cache.get_mut()?, v_cache.get_mut()?) {
+                // One launch cannot write caches that are interleaved in one tensor.
+                Err(Error::Refused { refusal, .. }) if matches!(*refusal, Refusal::Overlap { .. }) => {
+                    decode::append_one::<T>(dev, k.get()?, slots.get()?, k_cache.get_mut()?)?;
+                    decode::append_one::<T>(dev, v.get()?, slots.get()?, v_cache.get_mut()?)
+                }
+                outcome => outcome,
+            }
         })
     }
 }

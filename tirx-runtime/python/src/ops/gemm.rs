@@ -41,7 +41,8 @@ fn gguf<'a>(
 operations! {
     fn matmul(a, b, bias => c; tf32: bool) |dev| {
         if a.has::<i8>() {
-            return gemm::gemm::<i8, i32, 3>(dev, a.get()?, b.get()?, c.get_mut()?, Options::default());
+            let options = Options { bias: bias.optional()?, ..Options::default() };
+            return gemm::gemm::<i8, i32, 3>(dev, a.get()?, b.get()?, c.get_mut()?, options);
         }
         with_type!(T in [f16, bf16, f32, f64] of a => {
             let options = Options { bias: bias.optional()?, tf32, ..Options::default() };

@@ -6,7 +6,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from tirx.ops._dispatch import indices, launch, require
+from tirx.ops._dispatch import autocast, first_order, indices, launch, require
 from tirx.ops._matmul import matmul
 
 # The scale, whether it is causal, the window to the left and right, and the soft cap.
@@ -18,10 +18,7 @@ def _aligned(x: Tensor) -> Tensor:
     batch, *inner, last = x.stride()
     suits = last == 1 and all(it > 0 and it % 8 == 0 for it in inner)
     suits = suits and any(batch % it == 0 for it in inner)
-    # A view of an unaligned part of its storage is rare, and a graph cannot see it.
-    if suits and (torch.compiler.is_compiling() or x.data_ptr() % 16 == 0):
-        return x
-    return x.clone(memory_format=torch.contiguous_format)
+    return x if suits else x.clone(memory_format=torch.contiguous_format)
 
 
 class _Attention(torch.autograd.Function):
@@ -45,7 +42,7 @@ class _Attention(torch.autograd.Function):
         return out
 
     @staticmethod
-    @torch.autograd.function.once_differentiable
+    @first_order
     def backward(ctx: Any, dout: Tensor) -> tuple[Tensor | None, ...]:
         saved = ctx.saved_tensors
         is_packed = saved[3] is not None
@@ -75,7 +72,7 @@ def _by_matmuls(q: Tensor, k: Tensor, v: Tensor, options: Options) -> Tensor:
     """The same for `float32` and `float64`, with all the scores in memory."""
     scale, causal, left, right, soft_cap = options
     q, k, v = (it.transpose(1, 2) for it in (q, k, v))
-    k, v = (it.repeat_interleave(q.shape[1] // it.shape[1], 1) for it in (k, v))
+    k, v = (it.repeat_interleave(q.shape[1] // max(it.shape[1], 1), 1) for it in (k, v))
     scores = matmul(q, k.mT) * (q.shape[-1] ** -0.5 if scale is None else scale)
     if soft_cap is not None:
         scores = soft_cap * torch.tanh(scores / soft_cap)
@@ -108,12 +105,13 @@ def scaled_dot_product_attention(
     """
     require(attn_mask is None and dropout_p == 0, "there is no `attn_mask` or dropout")
     require(query.dim() == key.dim() == value.dim() >= 2, "the tensors differ in rank")
-    batch = math.prod(query.shape[:-3])
+    tensors = [autocast(it) for it in (query, key, value)]
+    batch = torch.broadcast_shapes(*(it.shape[:-3] for it in tensors))  # type: ignore[no-untyped-call]
     q, k, v = (
-        it.reshape(math.prod(it.shape[:-3]), math.prod(it.shape[-3:-2]), *it.shape[-2:])
-        .expand(batch, -1, -1, -1)
+        it.expand(*batch, *it.shape[-3:])
+        .reshape(math.prod(batch), math.prod(it.shape[-3:-2]), *it.shape[-2:])
         .transpose(1, 2)
-        for it in (query, key, value)
+        for it in tensors
     )
     heads, kv_heads = q.shape[2], k.shape[2]
     are_shared = kv_heads == 1 or (
@@ -128,11 +126,11 @@ def scaled_dot_product_attention(
     extra = q.shape[1] - k.shape[1]
     right = extra if is_causal and extra > 0 else None
     options = (scale, is_causal and right is None, None, right, soft_cap)
-    if query.dtype in (torch.float16, torch.bfloat16):
+    if q.dtype in (torch.float16, torch.bfloat16):
         out = _attend([q, k, v], [None, None], options)
     else:
         out = _by_matmuls(q, k, v, options)
-    return out.transpose(1, 2).reshape(*query.shape[:-1], value.shape[-1])
+    return out.transpose(1, 2).reshape(*batch, *query.shape[-3:-1], value.shape[-1])
 
 
 def varlen_attention(
@@ -151,10 +149,12 @@ def varlen_attention(
 
     As in FlashAttention, the offsets are cumulative, masks are aligned to the bottom
     right, and `window` has the keys that a query sees before and after its position.
+    There `None` or -1 sets no limit.
     """
     require(q.dim() == k.dim() == v.dim() == 3, "the tensors must have 3 dimensions")
     offsets: list[Tensor | None] = [indices(cu_seqlens_q), indices(cu_seqlens_k)]
-    options = (scale, causal, window[0], window[1], soft_cap)
+    left, right = (None if it is None or it < 0 else it for it in window)
+    options = (scale, causal, left, right, soft_cap)
     return _attend([q[None], k[None], v[None]], offsets, options)[0]
 
 

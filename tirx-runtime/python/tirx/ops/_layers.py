@@ -6,9 +6,15 @@ from typing import Any
 
 import torch
 from torch import Tensor
-from torch.autograd.function import once_differentiable
 
-from tirx.ops._dispatch import as_matrix, indices, launch, require, with_contiguous_rows
+from tirx.ops._dispatch import (
+    as_matrix,
+    first_order,
+    indices,
+    launch,
+    require,
+    with_contiguous_rows,
+)
 
 
 class _Norm(torch.autograd.Function):
@@ -27,7 +33,7 @@ class _Norm(torch.autograd.Function):
         return y
 
     @staticmethod
-    @once_differentiable
+    @first_order
     def backward(ctx: Any, dy: Tensor) -> tuple[Tensor | None, ...]:
         x, weight = ctx.saved_tensors
         dx, dweight = x.new_empty(x.shape), weight.new_empty(weight.shape)
@@ -92,7 +98,7 @@ class _Swiglu(torch.autograd.Function):
         return y
 
     @staticmethod
-    @once_differentiable
+    @first_order
     def backward(ctx: Any, dy: Tensor) -> tuple[Tensor, ...]:
         both = dy.new_empty(dy.shape[0], 2, dy.shape[1])
         launch("swiglu_backward", *ctx.saved_tensors, with_contiguous_rows(dy), both)
@@ -118,7 +124,7 @@ class _Rope(torch.autograd.Function):
         return y
 
     @staticmethod
-    @once_differentiable
+    @first_order
     def backward(ctx: Any, dy: Tensor) -> tuple[Tensor | None, ...]:
         dx = dy.clone(memory_format=torch.contiguous_format)
         launch("rope", *ctx.saved_tensors, dx, ctx.interleaved, True)
@@ -134,6 +140,7 @@ def rope(
     if `interleaved`. Elements past the pairs stay as they are.
     """
     require(x.dim() >= 3, "`x` must have tokens, heads and a head size")
+    require(not inv_freq.requires_grad, "`inv_freq` gets no gradient; detach it")
     positions = indices(positions.expand(x.shape[:-2])).view(-1)
     frequencies = inv_freq.float().contiguous()
     y: Tensor = _Rope.apply(x.flatten(0, -3), positions, frequencies, interleaved)  # type: ignore[no-untyped-call]
@@ -151,7 +158,7 @@ class _CrossEntropy(torch.autograd.Function):
         return loss
 
     @staticmethod
-    @once_differentiable
+    @first_order
     def backward(ctx: Any, dloss: Tensor) -> tuple[Tensor | None, ...]:
         saved = ctx.saved_tensors
         dlogits = saved[0].new_empty(saved[0].shape)

@@ -6,7 +6,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from tirx.ops._dispatch import as_matrix, indices, launch, require
+from tirx.ops._dispatch import as_matrix, autocast, indices, launch, require
 
 
 def _product(a: Tensor, b: Tensor, bias: Tensor | None = None) -> Tensor:
@@ -35,6 +35,7 @@ class _Matmul(torch.autograd.Function):
 
 
 def _multiply(a: Tensor, b: Tensor, bias: Tensor | None) -> Tensor:
+    a, b, bias = autocast(a), autocast(b), None if bias is None else autocast(bias)
     c: Tensor = _Matmul.apply(a, b, bias)  # type: ignore[no-untyped-call]
     return c
 

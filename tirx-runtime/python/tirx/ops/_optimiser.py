@@ -15,7 +15,10 @@ MOMENTS = ("exp_avg", "exp_avg_sq")
 
 
 class AdamW(torch.optim.Optimizer):
-    """`torch.optim.AdamW` for contiguous parameters, with moments in `float32`."""
+    """`torch.optim.AdamW` for contiguous parameters, with moments in `float32`.
+
+    Its step cannot be captured in a CUDA graph.
+    """
 
     def __init__(
         self,
@@ -37,14 +40,17 @@ class AdamW(torch.optim.Optimizer):
             for number, parameter in zip(saved["params"], group["params"], strict=True):
                 for name, value in state_dict["state"].get(number, {}).items():
                     if name in MOMENTS:
-                        moment = value.to(parameter.device, torch.float32, copy=True)
-                        self.state[parameter][name] = moment
+                        moment = parameter.new_empty(value.shape, dtype=torch.float32)
+                        self.state[parameter][name] = moment.copy_(value)
 
     @torch.compiler.disable  # type: ignore[untyped-decorator]
     def step(self, closure: Callable[[], float] | None = None) -> float | None:
         """Updates each parameter that has a gradient."""
-        loss = closure() if closure else None
+        with torch.enable_grad():  # type: ignore[no-untyped-call]
+            loss = closure() if closure else None
         for group in self.param_groups:
+            for option in ("amsgrad", "maximize"):
+                require(not group.get(option), f"`AdamW` does not have `{option}`")
             launches: defaultdict[
                 tuple[int, torch.dtype, torch.device], list[list[Tensor]]
             ] = defaultdict(list)

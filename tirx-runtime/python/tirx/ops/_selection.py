@@ -51,11 +51,12 @@ def sample(
     """Draws a token from each row, with the filters of transformers.
 
     A row's random number depends on `seed`, its index and its element of `counters`,
-    for which the token's position will do. A `temperature` of 0 is greedy.
+    for which the token's position will do. A `temperature` of 0 is greedy, and a `top_k`
+    below 1 keeps all.
     """
     x = as_matrix(logits)
     tokens = x.new_empty(x.shape[0], dtype=torch.int32)
-    options = (temperature, top_k, top_p, seed)
+    options = (temperature, max(top_k, 0), top_p, seed % 2**63)
     launch("sample", x, indices(counters).view(-1), tokens, *options)
     return tokens.view(logits.shape[:-1]).long()
 
