@@ -110,8 +110,9 @@ kernels! {
         with(T = [f32], A_TRANSPOSED = [false], B_TRANSPOSED = [false], TF32 = [false]),
         config(BM = 128, BN = 128, BK = 8, WARPS = 8, STAGES = 4, CLUSTER = 1),
     }
+    // With no cap, ptxas aims at fewer registers and spills.
     f32_small, f32_small_kernel: f32 -> f32 {
-        targets = [sm_80], aligned_only,
+        targets = [sm_80], aligned_only, max_registers = 128,
         with(T = [f32], A_TRANSPOSED = [false], B_TRANSPOSED = [false, true], TF32 = [false]),
         config(BM = 32, BN = 64, BK = 16, WARPS = 4, STAGES = 4, CLUSTER = 1),
     }
