@@ -6,6 +6,7 @@ use std::process::ExitCode;
 
 use clap::Parser;
 use tirx_benchmarks::{Outcome, exit_code, read_microseconds, sass};
+use tirx_kernels::quantised::narrow_body;
 use tirx_kernels::{Tensor, TensorMut, gemm::gemm};
 use tirx_runtime::abi::{KernelSpec, Variant};
 use tirx_runtime::{Arg, DType, Generic, Kernel, prelude::*};
@@ -79,7 +80,8 @@ fn measure(
         BTreeMap::from_iter(kernel.spec().config.iter().map(String::as_str).zip(&variant.config));
     let number = |name| config[name].to_string().parse::<f64>();
     let warps_on_a_group = if m <= 16 { 1.0 } else { number("WARPS")? };
-    let weights = number("BN")? * GROUP as f64 / (32.0 * warps_on_a_group);
+    let widening = narrow_body::widening(variant.target == Target::Sm90a, dtype.bits(), m);
+    let weights = number("BN")? * (widening * GROUP) as f64 / (32.0 * warps_on_a_group);
     let mut config =
         Vec::from_iter(config.iter().map(|(name, value)| format!("{name} = {value}"))).join(", ");
     if assembly.spill_bytes > 0 || !assembly.messages.is_empty() {

@@ -158,11 +158,10 @@ fn constants(dtype: DType) -> Vec<(&'static str, Constant)> {
         all.extend([
             ("MIN", Constant::int(dtype, minimum)),
             ("MAX", Constant::int(dtype, maximum)),
-            ("BITS", Constant::int(U32, dtype.bits().into())),
         ]);
     } else if dtype == F8e8m0 {
         let codes = [("MIN", 0), ("MIN_POSITIVE", 0), ("ONE", 127), ("MAX", 254), ("NAN", 255)];
-        return codes.map(|(name, bits)| (name, Constant { dtype, bits })).into();
+        all = codes.map(|(name, bits)| (name, Constant { dtype, bits })).into();
     } else if dtype.is_float() {
         let fraction = dtype.fraction_bits();
         let [max, min_normal] =
@@ -192,6 +191,9 @@ fn constants(dtype: DType) -> Vec<(&'static str, Constant)> {
         all.extend(
             infinities.filter_map(|(name, sign)| Some((name, Constant::infinity(dtype, sign)?))),
         );
+    }
+    if dtype.is_int() || dtype.is_float() {
+        all.push(("BITS", Constant::int(U32, dtype.bits().into())));
     }
     all
 }

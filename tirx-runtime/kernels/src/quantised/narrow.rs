@@ -42,8 +42,9 @@ macro_rules! narrow_format {
             use $crate::quantised::narrow_body;
 
             #[kernel(
-                grid = [m.div_ceil(BM) * n.div_ceil(BN)], warps = WARPS, targets = [sm_80, sm_90a],
-                dependent_launch, uses(narrow_body),
+                grid = [m.div_ceil(BM) * n.div_ceil(BN * widening(target() == Target::Sm90a, $levels::BITS, BM))],
+                warps = WARPS * widening(target() == Target::Sm90a, $levels::BITS, BM),
+                targets = [sm_80, sm_90a], dependent_launch, uses(narrow_body),
                 config(BM = [8, 16], BN = 32, WARPS = 4),
                 config(BM = 32, BN = 64, WARPS = 4),
                 config(BM = 128, BN = 128, WARPS = 8),
@@ -53,7 +54,8 @@ macro_rules! narrow_format {
                 x: &[$float], levels: &[u8], zeros: &[u8], scales: &[$float], y: &mut [$float],
             ) {
                 let weights = Views::<$float, $levels, $group, $zeros>::new(n, groups, levels, zeros, scales);
-                weights.multiply::<BM, BN, WARPS>(m, strides, x, y);
+                const WIDENING: usize = widening(target() == Target::Sm90a, $levels::BITS, BM);
+                weights.multiply::<BM, { BN * WIDENING }, { WARPS * WIDENING }>(m, strides, x, y);
             }
             $crate::quantised::NarrowFormat::new(&narrow_linear_kernel::KERNEL, $group, $zeros)
         };

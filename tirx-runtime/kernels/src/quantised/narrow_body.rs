@@ -8,6 +8,14 @@ pub mod narrow_body {
     /// The weights along K that a warp takes in an iteration.
     const DEPTH: usize = 128;
 
+    /// The factor by which a block for this many `rows` has more warps and more rows of weights.
+    ///
+    /// With 3, 5 or 7 bits, the depth of four warps ends within a line of 128 bytes, which TMA then
+    /// reads twice.
+    pub const fn widening(has_tma: bool, bits: u32, rows: usize) -> usize {
+        if has_tma && rows <= 16 && bits > 1 && bits % 2 == 1 { 2 } else { 1 }
+    }
+
     /// `[n, k]` levels of `W`, with a scale and perhaps a zero point for each `GROUP` along K.
     pub struct Views<T, W, const GROUP: usize, const ZEROS: bool> {
         levels: Global<W, 2>,

@@ -9,6 +9,7 @@ use crate::support::{device, devices, random, rejection, unit_roundoff};
 
 narrow_format!(static U4: f16, levels = u4, group = 128, zeros = true);
 narrow_format!(static I3: bf16, levels = i3, group = 32, zeros = false);
+narrow_format!(static F5: f16, levels = f5e2m2, group = 128, zeros = false);
 
 /// A type of level, for the host.
 struct Levels {
@@ -63,6 +64,24 @@ fn signed_levels_in_small_groups() {
     };
     for dev in devices() {
         SHAPES.into_iter().for_each(|[m, n, k]| check(&dev, &I3, &kind, [m, n, k - 32]));
+    }
+}
+
+#[test]
+fn float_levels() {
+    // A sign, two bits of exponent with a bias of 1, and two of fraction.
+    let value = |code: u8| {
+        let (exponent, fraction) = (code >> 2 & 3, f64::from(code & 3) / 4.0);
+        let magnitude = if exponent == 0 {
+            fraction
+        } else {
+            (1.0 + fraction) * f64::from(1 << (exponent - 1))
+        };
+        if code & 16 == 0 { magnitude } else { -magnitude }
+    };
+    let kind = Levels { bits: 5, group: 128, has_zeros: false, value };
+    for dev in devices() {
+        check(&dev, &F5, &kind, [7, 80, 1152]);
     }
 }
 
