@@ -87,8 +87,12 @@ impl<const RANK: usize> Layout<RANK> {
         let call = Call("Tensor::narrow");
         let extent = self.extent(call, dim)?;
         let is_within = range.start <= range.end && range.end <= extent;
-        let requirement = format_args!("dimension {dim} has an extent of {extent}");
-        call.require(is_within, "range", format_args!("{range:?}"), requirement)?;
+        call.require(
+            is_within,
+            "range",
+            format_args!("{range:?}"),
+            format_args!("dimension {dim} has an extent of {extent}"),
+        )?;
         self.shape[dim] = range.len();
         if !self.is_empty() {
             self.offset += range.start * self.strides[dim];
@@ -104,8 +108,12 @@ impl<const RANK: usize> Layout<RANK> {
             false => shape.iter().try_fold(1, |count: usize, &it| count.checked_mul(it)),
         };
         let has_as_many = count(&shape).is_some() && count(&shape) == count(&self.shape);
-        let requirement = format_args!("it must have as many elements as {:?}", self.shape);
-        call.require(has_as_many, "shape", format_args!("{shape:?}"), requirement)?;
+        call.require(
+            has_as_many,
+            "shape",
+            format_args!("{shape:?}"),
+            format_args!("it must have as many elements as {:?}", self.shape),
+        )?;
         let strides = if self.is_empty() { Some([0; TO]) } else { self.strides_for(shape) };
         let requirement = "no strides give its elements the new shape, so copy it first";
         let strides = strides.ok_or_else(|| call.rejects_layout("self", &self, requirement))?;

@@ -21,8 +21,12 @@ pub(super) fn check_extents(
     shape: [usize; 3],
 ) -> Result<(), Error> {
     let longest = shape.into_iter().fold(0, usize::max);
-    let found = format_args!("{longest} long in one dimension");
-    call.require(longest <= MAX_EXTENT, name, found, format_args!("the limit is {MAX_EXTENT}"))
+    call.require(
+        longest <= MAX_EXTENT,
+        name,
+        format_args!("{longest} long in one dimension"),
+        format_args!("the limit is {MAX_EXTENT}"),
+    )
 }
 
 /// The arguments of [`gemm`](super::gemm), for a caller who wants to see its plan or pick another.

@@ -70,11 +70,10 @@ impl<'a> Gguf<'a> {
         shape: [usize; 2],
     ) -> Result<Self, Error> {
         let (call, [n, k], block) = (Call("Gguf::new"), shape, format.block_weights());
-        let found = format_args!("{shape:?}");
         call.require(
             k.is_multiple_of(block),
             "shape",
-            found,
+            format_args!("{shape:?}"),
             format_args!("its rows must be whole blocks of {block}"),
         )?;
         let needed = n.saturating_mul((k / block).saturating_mul(format.block_bytes()));
@@ -82,7 +81,7 @@ impl<'a> Gguf<'a> {
         call.require(
             is_small,
             "shape",
-            found,
+            format_args!("{shape:?}"),
             format_args!("the limits are {MAX_EXTENT} for an extent, and 8 GiB"),
         )?;
         let (len, padded) =

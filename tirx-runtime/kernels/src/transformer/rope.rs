@@ -75,8 +75,12 @@ pub fn rope_and_append<T: Real>(
         call.require_shape(name, half.shape(), [pages, page_size, kv_heads, size])?;
         call.require_contiguous_rows(name, half.as_tensor())?;
     }
-    let requirement = format_args!("the keys and the values have {kv_heads} each");
-    call.require(kv_heads <= heads / 2, "qkv", format_args!("{heads} heads"), requirement)?;
+    call.require(
+        kv_heads <= heads / 2,
+        "qkv",
+        format_args!("{heads} heads"),
+        format_args!("the keys and the values have {kv_heads} each"),
+    )?;
     call.require(page_size > 0, "keys", "in pages of no tokens", "a page must have room for one")?;
     launch(call, dev, qkv, positions, (angles, pairing, 1.0), Some(cache))
 }

@@ -30,8 +30,12 @@ pub fn top_k_gates<T: Real>(
         format_args!("{count} wide"),
         "the limit is 2^32 - 1",
     )?;
-    let requirement = format_args!("there are {count} experts");
-    call.require(k <= count, "experts", format_args!("{k} wide"), requirement)?;
+    call.require(
+        k <= count,
+        "experts",
+        format_args!("{k} wide"),
+        format_args!("there are {count} experts"),
+    )?;
     if experts.is_empty() {
         return Ok(());
     }
