@@ -201,8 +201,8 @@ fn exchange_table(object: &Bound<'_, PyAny>) -> PyResult<Option<&'static Exchang
     let capsule =
         object.get_type().getattr_opt(intern!(object.py(), "__dlpack_c_exchange_api__"))?;
     let table = capsule.and_then(|it| contents::<ExchangeTable>(&it, c"dlpack_exchange_api"));
-    // SAFETY: a table lives as long as the process, and every version starts with these two fields.
     let mut versions = std::iter::successors(table, |it| {
+        // SAFETY: a table lives as long as the process, and every version starts with these two fields.
         NonNull::new(unsafe { (*it.as_ptr()).earlier }.cast_mut())
     });
     // SAFETY: as above, and one of our major version has all of our fields.

@@ -7,6 +7,7 @@ import pickle
 import subprocess
 import sys
 import threading
+from pathlib import Path
 
 import ml_dtypes
 import numpy as np
@@ -181,7 +182,8 @@ def test_compile_errors_underline_their_tokens(kernels, tmp_path):
 
     with pytest.raises(tirx.CompileError, match="that is too many") as caught:
         kernels.unpack.ptx(COUNT=1000)
-    assert caught.value.file.endswith("kernels.rs") and caught.value.line == 28
+    lines = Path(caught.value.file).read_text().splitlines()
+    assert "that is too many" in lines[caught.value.line - 1]
     saved.write_text(source, encoding="utf-16")
     with pytest.raises(tirx.CompileError, match="UTF-8"):
         tirx.load(saved)

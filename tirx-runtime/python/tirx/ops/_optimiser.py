@@ -46,7 +46,7 @@ class AdamW(torch.optim.Optimizer):
     @torch.compiler.disable  # type: ignore[untyped-decorator]
     def step(self, closure: Callable[[], float] | None = None) -> float | None:
         """Updates each parameter that has a gradient."""
-        with torch.enable_grad():  # type: ignore[no-untyped-call]
+        with torch.enable_grad():
             loss = closure() if closure else None
         for group in self.param_groups:
             for option in ("amsgrad", "maximize"):
