@@ -5,7 +5,8 @@ use std::path::{Path, PathBuf};
 
 use safetensors::{Dtype, SafeTensors};
 use serde_json::Value;
-use tokenizers::Tokenizer;
+use tokenizers::pre_tokenizers::metaspace::{Metaspace, PrependScheme};
+use tokenizers::{NormalizerWrapper, Tokenizer};
 
 use super::hyperparameters::{self, field};
 use super::repository::{Repository, read_json};
@@ -56,6 +57,10 @@ fn name_of(role: Role) -> String {
 }
 
 fn shards(repository: &Repository) -> Result<Vec<PathBuf>, Error> {
+    // In the order of transformers, whose cache knows nothing of a file that it has not asked for.
+    if let Some(whole) = repository.find("model.safetensors")? {
+        return Ok(vec![whole]);
+    }
     let Some(index) = repository.find("model.safetensors.index.json")? else {
         return Ok(vec![repository.get("model.safetensors")?]);
     };
@@ -92,6 +97,7 @@ fn vocabulary(repository: &Repository) -> Result<Vocabulary, Error> {
     tokenizer.with_padding(None).with_truncation(None).map_err(Error::Tokenizer)?;
 
     let settings: Value = repository.json_or_default("tokenizer_config.json")?;
+    update_sentencepiece(&mut tokenizer, &settings);
     let source = match (repository.find("chat_template.jinja")?, &settings["chat_template"]) {
         (Some(path), _) => Some(std::fs::read_to_string(&path).map_err(Error::reading(&path))?),
         (None, Value::Array(named)) => {
@@ -107,4 +113,20 @@ fn vocabulary(repository: &Repository) -> Result<Vocabulary, Error> {
     let (bos_token, eos_token) = (token("bos_token"), token("eos_token"));
     let template = source.map(|source| Template { source, bos_token, eos_token });
     Ok(Vocabulary { tokenizer, template })
+}
+
+/// Older files put a space before the text and after every special token. Transformers goes by the
+/// settings instead.
+fn update_sentencepiece(tokenizer: &mut Tokenizer, settings: &Value) {
+    let class = settings["tokenizer_class"].as_str().unwrap_or_default();
+    if !class.starts_with("LlamaTokenizer") || tokenizer.get_pre_tokenizer().is_some() {
+        return;
+    }
+    let scheme = match (settings["add_prefix_space"].as_bool(), settings["legacy"].as_bool()) {
+        (Some(false), _) => PrependScheme::Never,
+        (_, Some(true)) => PrependScheme::Always,
+        _ => PrependScheme::First,
+    };
+    tokenizer.with_normalizer(None::<NormalizerWrapper>);
+    tokenizer.with_pre_tokenizer(Some(Metaspace::new('▁', scheme, false)));
 }

@@ -49,6 +49,32 @@ fn the_name_of_a_special_token_in_a_message_is_text() {
     }
 }
 
+/// The expected tokens are those of transformers' `LlamaTokenizer` for the same two files.
+#[test]
+fn an_older_sentencepiece_file_follows_its_settings() {
+    let folder = tiny_with(&json!({}));
+    let end = json!({
+        "id": 2, "content": "</s>", "special": true, "normalized": false, "single_word": false,
+        "lstrip": false, "rstrip": false,
+    });
+    let tokenizer = json!({
+        "version": "1.0",
+        "added_tokens": [end],
+        "normalizer": {"type": "Sequence", "normalizers": [
+            {"type": "Prepend", "prepend": "▁"},
+            {"type": "Replace", "pattern": {"String": " "}, "content": "▁"},
+        ]},
+        "model": {"type": "BPE", "vocab": {"<unk>": 0, "<s>": 1, "</s>": 2, "▁": 3, "a": 4}, "merges": []},
+    });
+    std::fs::write(folder.path().join("tokenizer.json"), tokenizer.to_string()).unwrap();
+    for (legacy, expected) in [(false, &[3, 4, 2, 4][..]), (true, &[3, 4, 2, 3, 4])] {
+        let settings = json!({"tokenizer_class": "LlamaTokenizer", "legacy": legacy});
+        std::fs::write(folder.path().join("tokenizer_config.json"), settings.to_string()).unwrap();
+        let vocabulary = Checkpoint::open(name(&folder)).unwrap().vocabulary;
+        assert_eq!(vocabulary.raw(" a</s>a").unwrap(), expected);
+    }
+}
+
 #[test]
 fn a_template_can_refuse_and_a_model_can_lack_one() {
     let refused = open("tiny").vocabulary.chat(None, "Refuse").unwrap_err();

@@ -105,7 +105,8 @@ fn launch<T: Real>(
     mut cache: Option<CacheSlots<T>>,
 ) -> Result<(), Error> {
     let [tokens, heads, head_size] = x.shape();
-    call.require_contiguous_rows("x", x.as_tensor())?;
+    let name = if cache.is_some() { "qkv" } else { "x" };
+    call.require_contiguous_rows(name, x.as_tensor())?;
     call.require_dense("positions", positions, [tokens])?;
     let (first, sin) = match angles {
         Angles::InverseFrequencies(it) => (it.reshape([1, it.shape()[0]])?, None),
@@ -131,7 +132,7 @@ fn launch<T: Real>(
         return Ok(());
     }
     let threads = [tokens, heads, pairs.div_ceil(PAIRS)].into_iter().fold(1, usize::saturating_mul);
-    call.require(threads < 1 << 31, "x", format_args!("{x:?}"), "it has too many elements")?;
+    call.require(threads < 1 << 31, name, format_args!("{x:?}"), "it has too many elements")?;
     let outer = |[a, b, c, _]: [usize; 4]| [a, b, c];
     let job = Job {
         threads,
